@@ -141,9 +141,9 @@ def _drain(is_needed: Callable[[Operation], bool], timeout: float) -> None:
     try:
         while time.monotonic() < deadline:
             with lock:
-                # Workers that are stuck in other functions must not starve the needed work.
+                # Other functions that are stuck must not keep a needed one from starting.
                 others = sum(op.kind is FUNCTION and not is_needed(op) for op in scheduler.running)
-                scheduler.workers.lent += others - lent
+                scheduler.lent += others - lent
                 lent = others
                 scheduler.release_batches(batches.open_batches.values())
                 if not any(map(is_needed, _moving())):
@@ -151,17 +151,18 @@ def _drain(is_needed: Callable[[Operation], bool], timeout: float) -> None:
             interruptibly(time.sleep, _POLL_SECONDS)
     finally:
         with lock:
-            scheduler.workers.lent -= lent
+            scheduler.lent -= lent
 
 
 def _moving() -> list[Operation]:
     """The operations that are running or free to start, less kernels that are in a wait."""
     stalled: set[Operation] = set()
-    if scheduler.workers.lent:
+    if scheduler.lent:
         for op in backlog.operations:
             for waiter in op.waiters or ():
                 stalled.update(waiter.holding)
-    ready = [op for _, _, op in scheduler.ready.entries if op.state is READY]
+    entries = (*scheduler.ready.entries, *scheduler.deferred.entries)
+    ready = [op for _, _, op in entries if op.state is READY]
     if scheduler.launchers.busy:
         on_streams = (op for op in backlog.operations if op.stream or op.state is LAUNCHED)
         ready += (op for op in on_streams if op.state in (READY, LAUNCHED))

@@ -94,7 +94,8 @@ class Job:
 
     #: If true, the job's writes stay unmarked when it is skipped, or fails before writing.
     all_or_none = False
-    #: If true, it may wait for other work, so a worker launches it and not its stream's thread.
+    #: If true, it may block for any time, as a user's function may. It then runs on a worker, never
+    #: on a stream's thread, and another worker stands in for that one.
     may_wait = False
 
     def run(self) -> object:
@@ -152,12 +153,12 @@ class Demand:
 class Waiter:
     """Someone waiting for an operation, and the operations that cannot end meanwhile."""
 
-    __slots__ = ("holding", "takes_worker", "wake")
+    __slots__ = ("holding", "kernels", "wake")
 
     def __init__(self, wake: Callable[[], object], holding: Sequence[Operation]) -> None:
         self.wake = wake
         self.holding = holding
-        self.takes_worker = any(op.kind in (KERNEL, FUNCTION) for op in holding)
+        self.kernels = [op for op in holding if op.kind in (KERNEL, FUNCTION)]
 
 
 class Operation(Ticket):

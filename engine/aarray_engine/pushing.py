@@ -97,6 +97,8 @@ def _variables(argument: str, given: Iterable[Var]) -> tuple[Var, ...]:
 class _Function(Job):
     __slots__ = ("_fn",)
 
+    may_wait = True
+
     def __init__(self, fn: Callable[[], object]) -> None:
         self._fn = fn
 

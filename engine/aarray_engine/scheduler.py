@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 from aarray_engine import ambient, batches, failures, streams
@@ -20,7 +21,6 @@ from aarray_engine.interrupts import interruptibly
 from aarray_engine.launchers import Launchers
 from aarray_engine.operation import (
     DONE,
-    FUNCTION,
     LAUNCHED,
     READY,
     RUNNING,
@@ -46,7 +46,17 @@ DISK_THREADS = 16
 
 class Scheduler:
     def __init__(self) -> None:
-        self.workers = Workers("worker", self._find_work, lambda: settings.workers)
+        # The running jobs that may block or have waited. Another worker stands in for each, so
+        # `settings.workers` threads are always left for kernels.
+        self.blocking: set[Operation] = set()
+        self.lent = 0  # Extra places for such jobs, one for each that is waiting for other work.
+        self.deferred = ReadyQueue()  # Such jobs that are free to start, but found no place.
+        self.workers = Workers(
+            "worker",
+            self._find_work,
+            limit=lambda: settings.workers + len(self.blocking),
+            max_idle=lambda: 2 * settings.workers,
+        )
         self.disk_threads = Workers("disk", self._find_disk_work, lambda: DISK_THREADS)
         self._disk_work: deque[Assignment] = deque()
         start = partial(self._start, on_worker=False)
@@ -66,13 +76,15 @@ class Scheduler:
         self.workers.forget_threads()
         self.disk_threads.forget_threads()
         self._disk_work.clear()
+        self.deferred.entries.clear()
+        self.blocking.clear()
         for queue in (self.ready.entries, self.offers, self.running, self.wakeups):
             queue.clear()
         self.launchers.busy.clear()
         in_flight.clear()
         for stream in streams.every_stream:
             stream.forget_threads()
-        self.waiters = 0
+        self.waiters = self.lent = 0
 
     def do_without_threads(self) -> None:
         """For an exit handler that is the engine's first user, on Python 3.12."""
@@ -145,14 +157,15 @@ class Scheduler:
             op.waiters = {}
         op.waiters[waiter] = None
         self.waiters += 1
-        self.workers.lent += waiter.takes_worker
+        self.lent += bool(waiter.kernels)
+        self.blocking.update(waiter.kernels)
         self.release_batches(batches.open_batches.values())
 
     def remove_waiter(self, op: Operation, waiter: Waiter) -> None:
         if op.waiters and waiter in op.waiters:
             del op.waiters[waiter]
             self.waiters -= 1
-            self.workers.lent -= waiter.takes_worker
+            self.lent -= bool(waiter.kernels)
 
     def release_batches(self, chosen: Iterable[batches.Batch]) -> None:
         for batch in list(chosen):
@@ -161,6 +174,9 @@ class Scheduler:
         self.wake_workers()
 
     def wake_workers(self) -> None:
+        if self.deferred.entries:
+            for op in islice(iter(self.deferred.pop, None), self._free_places()):
+                self.ready.add(op)
         if self.ready.entries or self.offers:
             self.workers.wake(self._startable() + len(self.offers))
         if self.launchers.busy:
@@ -223,20 +239,30 @@ class Scheduler:
     def _startable(self) -> int:
         if settings.mode == "serial" or self._has_stopped():
             return 0
-        return self.ready.startable(len(self.running) > self.workers.lent, self.waiters > 0)
+        return self.ready.startable(len(self.running) > self.lent, self.waiters > 0)
 
     def _is_stranded(self) -> bool:
         if settings.mode != "serial" or self._has_stopped():
             return False
-        return bool(self.ready.entries) and len(self.running) <= self.workers.lent
+        return bool(self.ready.entries) and len(self.running) <= self.lent
 
     def _find_disk_work(self) -> Assignment | None:
         return self._disk_work.popleft() if self._disk_work else None
 
+    def _free_places(self) -> int:
+        """How many more jobs that may block can start. This bounds the number of threads."""
+        return max(settings.workers + self.lent - len(self.blocking), 0)
+
     def _find_work(self) -> Assignment | None:
-        op = self.ready.pop() if self._startable() or self._is_stranded() else None
-        if op is not None:
-            return self._start(op, on_worker=True)
+        while (self._startable() or self._is_stranded()) and (op := self.ready.pop()) is not None:
+            if not _may_wait(op):
+                return self._start(op, on_worker=True)
+            if self._free_places():
+                assignment = self._start(op, on_worker=True)
+                self.blocking.add(op)
+                self.wake_workers()
+                return assignment
+            self.deferred.add(op)
         return self.offers.popleft() if self.offers else None
 
     def _start(self, op: Operation, on_worker: bool) -> Assignment:
@@ -273,7 +299,7 @@ class Scheduler:
         failure = interrupt = None
         flight = _new_flight(op, [op])
         run = job.run
-        if not on_worker and (job.may_wait or op.kind is FUNCTION):  # The user's code may not end.
+        if not on_worker and job.may_wait:  # The user's code may not end.
             run = partial(interruptibly, run)
         try:
             op.result = op.context.run(run_inside, op, _on_stream(flight, traced((op,), run)))
@@ -335,6 +361,7 @@ class Scheduler:
         granted: list[Operation] = []
         for op in group:
             self.running.pop(op, None)
+            self.blocking.discard(op)
             if op.state is not DONE:  # A fork inside the kernel may have ended it.
                 self.retire(op, granted)
         self.advance(granted)
@@ -345,6 +372,7 @@ class Scheduler:
             return
         for op in flight.operations:
             self.running.pop(op, None)
+            self.blocking.discard(op)
             op.state = LAUNCHED
         granted: list[Operation] = []
         flight.take_off(granted)

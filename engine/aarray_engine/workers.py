@@ -22,21 +22,26 @@ class Workers:
 
     `find_work` is called with the lock held, and what it returns without. That must call
     `look_again` before it releases more work, so that this worker counts as available for it.
+    At most `limit()` threads are awake, and at most `max_idle()` are kept asleep.
     """
 
     def __init__(
-        self, name: str, find_work: Callable[[], Assignment | None], limit: Callable[[], int]
+        self,
+        name: str,
+        find_work: Callable[[], Assignment | None],
+        limit: Callable[[], int],
+        max_idle: Callable[[], int] | None = None,
     ) -> None:
         self._name = name
         self._find_work = find_work
         self._limit = limit
+        self._max_idle = max_idle or limit
         self.forget_threads()
 
     def forget_threads(self) -> None:
         self._parked: list[threading.Lock] = []
         self.awake = self._started_in_exit = 0
         self._looking = 0  # Awake, and about to ask for work.
-        self.lent = 0  # Extra places, one for each kernel that is waiting.
         _interval.want(self, False)
         self.share_gil(with_streams=False)
 
@@ -46,7 +51,7 @@ class Workers:
 
     def wake(self, wanted: int) -> None:
         """See to it that `wanted` workers look for work, as far as the limit allows."""
-        while self._looking < wanted and self.awake < self._limit() + self.lent:
+        while self._looking < wanted and self.awake < self._limit():
             if self._parked:
                 self._parked.pop().release()
             else:
@@ -82,13 +87,13 @@ class Workers:
         while True:
             with lock:
                 self._looking -= 1
-                over_limit = self.awake > self._limit() + self.lent
+                over_limit = self.awake > self._limit()
                 assignment = None if over_limit else self._find_work()
                 if assignment is None:
                     self.awake -= 1
                     if not self.awake:
                         _interval.want(self, False)
-                    if len(self._parked) >= self._limit():
+                    if len(self._parked) >= self._max_idle():
                         return
                     self._parked.append(bell)
             if assignment is None:

@@ -106,4 +106,4 @@ def assert_sound():
     left = engine.stats()
     for name in ("pending", "pending_bytes", "running", "holds", "waiters"):
         assert left[name] == 0, name
-    assert scheduler.workers.lent == 0
+    assert scheduler.lent == 0

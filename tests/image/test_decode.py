@@ -10,6 +10,7 @@ from PIL import Image
 import aarray as aa
 from aarray.image import pillow
 from tests.image.pictures import encode, noise
+from tests.promises.helpers import stall_kernels
 
 PIXELS = noise(10, 14, 3)
 PLANES = PIXELS.transpose(2, 0, 1)
@@ -20,8 +21,7 @@ async def test_mutable_data_counts_as_of_the_call(gate):
     mutable = bytearray(DATA)
     vector = np.frombuffer(mutable, np.uint8)
     array = aa.asarray(np.repeat(vector, 2))[::2]
-    for _ in range(2):
-        aa.engine.push(gate.wait)
+    stall_kernels(gate)
     pictures = [aa.image.decode(data) for data in (mutable, memoryview(mutable), vector, array)]
     vector[:] = array[:] = 0
     gate.set()
@@ -40,8 +40,7 @@ def test_a_path_is_relative_to_the_directory_of_the_call(tmp_path, monkeypatch, 
     (tmp_path / "a.jpg").write_bytes(DATA)
     (tmp_path / "empty.png").touch()
     monkeypatch.chdir(tmp_path)
-    for _ in range(2):
-        aa.engine.push(gate.wait)
+    stall_kernels(gate)
     found, missing, empty = map(aa.image.decode, ["a.jpg", "b.jpg", tmp_path / "empty.png"])
     monkeypatch.chdir(tmp_path.parent)
     gate.set()

@@ -15,6 +15,8 @@ import pytest
 
 import aarray as aa
 from aarray import engine
+from aarray_engine import submit
+from tests.engine.helpers import Call
 
 N = 16
 PATIENCE = 20  # Seconds after which a wait counts as a hang.
@@ -43,7 +45,7 @@ def failed(shape=N, gate=None):
 
 
 def occupy(gate, reads=(), writes=()):
-    """A task that has its turn on the arrays, and a worker, until `gate` opens."""
+    """A task that has its turn on the arrays until `gate` opens."""
     started = threading.Event()
 
     def stay():
@@ -53,6 +55,15 @@ def occupy(gate, reads=(), writes=()):
     task = engine.push(stay, reads=[x.var for x in reads], writes=[x.var for x in writes])
     assert started.wait(PATIENCE)
     return task
+
+
+def stall_kernels(gate):
+    """Keep queued kernels from starting until `gate` opens, which no pushed function can do."""
+    workers = aa.configure()["workers"]
+    started = threading.Barrier(workers + 1, timeout=PATIENCE)
+    for _ in range(workers):
+        submit("stall", Call(lambda: (started.wait(), gate.wait(PATIENCE))))
+    started.wait()
 
 
 def flush():

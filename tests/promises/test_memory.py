@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.promises.helpers import N, flush, occupy, pending
+from tests.promises.helpers import N, flush, pending, stall_kernels
 
 OVER_8_MB = 2_100_000  # float32 values.
 
@@ -71,8 +71,7 @@ def test_promise_10_memory_that_cannot_be_shared_is_refused():
 
 async def test_promise_10_copy_from_copies_off_the_loop_and_borrows_until_done(gate):
     x, h = await aa.zeros(OVER_8_MB), np.zeros(OVER_8_MB, np.float32)
-    aa.configure(workers=1)
-    occupy(gate)
+    stall_kernels(gate)
     task = x.copy_from(h)  # A warning would be an error.
     h[...] = 1
     gate.set()
