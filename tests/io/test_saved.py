@@ -37,7 +37,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("file", sorted({*FILES, *(x.name for x in FOLDER.glob("[!.]*"))}))
+@pytest.mark.parametrize("file", sorted({*FILES, *(x.name for x in FOLDER.glob("[!.]*.*"))}))
 def test_a_saved_file_still_opens(file):
     path = FOLDER / file
     loaded = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else load(path)
