@@ -381,6 +381,11 @@ class Array(Handle):
             raise TypeError(f"only a 0-d integer array is an index, not {self.dtype} {self.shape}")
         return operator.index(self._only_element("operator.index"))
 
+    def __bytes__(self) -> bytes:
+        if not self.shape and dtypes.kind(self.dtype) in "iu":
+            return bytes(self.__index__())  # A count, as it is to NumPy.
+        return access.snapshot_blocking("bytes(x)", self).tobytes()
+
     def __contains__(self, value: Any) -> bool:
         found = logic.equal(self, value)
         return access.read_blocking("`in`", found, lambda values: bool(values.any()))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from aarray.core import host, storage
+from aarray.core import dtypes, host, storage
 from aarray.core.handle import Handle, is_array
 from aarray.ops import access
 
@@ -101,7 +101,7 @@ def _queued(own: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     """`own`'s result, or NotImplemented for an option or a kind of value that only NumPy has."""
     try:
         return own(*args, **kwargs)
-    except NotImplementedError:
+    except (NotImplementedError, dtypes.ByteOrderError):
         pass
     except TypeError:
         if not _holds_non_numbers(args):

@@ -44,14 +44,27 @@ def default_float() -> DType:
     return FLOAT32 if settings.default_float == "float32" else FLOAT64
 
 
-def as_dtype(given: Any, name: str) -> DType:
-    """The supported dtype that `given` names, in native byte order."""
+class ByteOrderError(TypeError):
+    """A result was asked for in a byte order that no array has."""
+
+
+def as_dtype(given: Any, name: str, any_order: bool = False) -> DType:
+    """The supported dtype that `given` names, in native byte order.
+
+    `any_order` is for a dtype that describes foreign values, and not the bytes of a result.
+    """
     try:
         dtype = bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
     except (SyntaxError, TypeError, ValueError):
         raise TypeError(f"{name}: {given!r} is not a dtype") from None
     if not dtype.isnative:
-        dtype = dtype.newbyteorder("=")
+        native = as_dtype(dtype.newbyteorder("="), name)
+        if any_order:
+            return native
+        raise ByteOrderError(
+            f"{name}: arrays have native byte order, and {dtype.str!r} does not. Use it on the "
+            f"ndarray from `await x.numpy()`, or {native.name!r} if the order does not matter."
+        )
     if dtype not in _KINDS and not ("ml_dtypes" in sys.modules and dtype == bfloat16()):
         raise TypeError(f"{name}: dtype {dtype} is not supported; arrays hold numbers and bools")
     return dtype

@@ -78,7 +78,7 @@ def to_numpy(
             f"{name}: cannot make an array of {type(value).__name__}: it must hold only numbers "
             "and bools, with integers of at most 64 bits"
         )
-    own = dtypes.as_dtype(host.dtype, name)
+    own = dtypes.as_dtype(host.dtype, name, any_order=True)
     if dtype is not None:
         dtypes.require_cast(name, own, dtype)
         return host, dtype
@@ -159,7 +159,7 @@ def _snapshot(
 
 def wrapped(name: str, host: np.ndarray[Any, Any], device: Device) -> Array:
     """An array on `host`'s own memory, whatever its strides."""
-    dtype = dtypes.as_dtype(host.dtype, name)
+    dtype = dtypes.as_dtype(host.dtype, name, any_order=True)
     if device.shared_memory is not None or device.gpu is not None:
         raise ValueError(f"{name}: copy=False, but foreign memory must be copied to {device}")
     if not host.dtype.isnative:

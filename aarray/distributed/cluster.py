@@ -117,7 +117,7 @@ class Cluster:
         if grad is not None:
             callables.require_plain(name, "grad", grad)
         shape = None if shape is None else geometry.as_shape(name, shape)
-        dtype = None if dtype is None else dtypes.as_dtype(dtype, name)
+        dtype = None if dtype is None else dtypes.as_dtype(dtype, name, any_order=True)
         inputs = placement.together(name, [host.as_array(name, x) for x in arrays])
         if by_rows and (given := inputs[0]._shape) is not None:
             require_rows(name, given)

@@ -58,7 +58,7 @@ def block_of(source: Source, header: bytes, what: str) -> Block:
         )
     else:
         try:
-            dtypes.as_dtype(dtype, "load")
+            dtypes.as_dtype(dtype, "load", any_order=True)
         except TypeError:
             raise source.error(f"holds {what} as {shown(dtype)}, which aarray lacks") from None
     source.require_shape(shape, dtype, what)

@@ -100,7 +100,8 @@ def snapshot(x: Array, out: NDArray | None) -> engine.Task[NDArray]:
             raise TypeError("numpy: out must be a writable NumPy array")
         if out.shape != x.shape:
             raise ValueError(f"numpy: the array has shape {x.shape}, but out has {out.shape}")
-        dtypes.require_same_kind_cast("numpy", x.dtype, dtypes.as_dtype(out.dtype, "numpy"))
+        wanted = dtypes.as_dtype(out.dtype, "numpy", any_order=True)
+        dtypes.require_same_kind_cast("numpy", x.dtype, wanted)
     backend, is_copy = as_device("cpu", "numpy").backend, x._chunk.is_sparse
     is_download = x.device.gpu is not None and x.stype == "default"
 

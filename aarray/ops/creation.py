@@ -47,7 +47,7 @@ def asarray(
 
     Foreign memory is copied at the call, unless `copy=False` asks to share it.
     """
-    wanted = None if dtype is None else dtypes.as_dtype(dtype, "asarray")
+    wanted = None if dtype is None else _wanted(obj, dtype)
     if is_array(obj):
         place = obj.device if device is None else as_device(device, "asarray")
         if (wanted is None or wanted == obj.dtype) and place is obj.device and not copy:
@@ -78,6 +78,15 @@ def asarray(
         what = type(obj).__name__ + ("" if wanted is None else f" as {wanted}")
         raise ValueError(f"asarray: copy=False, but {what} cannot be shared") from None
     return host.wrapped("asarray", shared, as_device(device or "cpu", "asarray"))
+
+
+def _wanted(obj: Any, dtype: Any) -> DType:
+    try:
+        return dtypes.as_dtype(dtype, "asarray")
+    except dtypes.ByteOrderError:
+        if isinstance(obj, np.ndarray) and obj.dtype == dtype:  # It only describes the input.
+            return dtypes.as_dtype(dtype, "asarray", any_order=True)
+        raise
 
 
 def _is_weak(item: Any) -> bool:
@@ -284,7 +293,7 @@ def logspace(
     (start, stop, base), natural = _numbers("logspace", float, start, stop, base)
     precise = np.result_type(dtypes.accumulator(natural), dtypes.FLOAT64)
     powers = linspace(start, stop, num, dtype=precise, device=device, endpoint=endpoint)
-    wanted = natural if dtype is None else dtype
+    wanted = natural if dtype is None else dtypes.as_dtype(dtype, "logspace")
     return copying.astype(arithmetic.pow(base, powers), wanted, copy=False, device=powers.device)
 
 
@@ -368,6 +377,6 @@ def one_hot(
 def _numbers(name: str, least: type, *values: Any) -> tuple[list[Any], DType]:
     """Scalar arguments as Python numbers, and their dtype. NumPy's floats keep their precision."""
     numbers = [host.as_number(name, value) for value in values]
-    own = [dtypes.as_dtype(value.dtype, name) for value in values if hasattr(value, "dtype")]
+    own = [dtypes.as_dtype(x.dtype, name, any_order=True) for x in values if hasattr(x, "dtype")]
     floats = [dtype for dtype in own if dtypes.kind(dtype) in "fc"]
     return numbers, dtypes.promote(name, (least, *map(type, numbers), *floats))

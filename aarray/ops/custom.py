@@ -43,7 +43,7 @@ def apply(
     inputs = placement.together("apply", [host.as_array("apply", x) for x in arrays])
     chunk = Chunk(
         None if shape is None else geometry.as_shape("apply", shape),
-        None if dtype is None else dtypes.as_dtype(dtype, "apply"),
+        None if dtype is None else dtypes.as_dtype(dtype, "apply", any_order=True),
         inputs[0].device.results if inputs else as_device(None, "apply"),
     )
     result = array_of(chunk)

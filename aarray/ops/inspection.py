@@ -48,7 +48,7 @@ def _dtype_of(name: str, given: Any) -> DType:
     if given is None:
         raise TypeError(f"{name}: None is not a dtype")
     is_value = is_array(given) or isinstance(given, np.ndarray | np.generic)
-    return dtypes.as_dtype(given.dtype if is_value else given, name)
+    return dtypes.as_dtype(given.dtype if is_value else given, name, any_order=True)
 
 
 def finfo(type: Any, /) -> FloatInfo:
@@ -76,11 +76,11 @@ def iinfo(type: Any, /) -> np.iinfo[Any]:
 
 def isdtype(dtype: Any, kind: Any) -> bool:
     """Whether `dtype` is of a kind, such as "real floating", is a dtype, or fits one of a tuple."""
-    own = dtypes.as_dtype(dtype, "isdtype")
+    own = dtypes.as_dtype(dtype, "isdtype", any_order=True)
     if isinstance(kind, tuple):
         return any(isdtype(own, each) for each in kind)
     if not isinstance(kind, str):
-        return own == dtypes.as_dtype(kind, "isdtype")
+        return own == dtypes.as_dtype(kind, "isdtype", any_order=True)
     if kind not in _KINDS:
         raise ValueError(f"isdtype: kind must be a dtype or one of {tuple(_KINDS)}, not {kind!r}")
     return dtypes.kind(own) in _KINDS[kind]
