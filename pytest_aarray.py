@@ -6,6 +6,7 @@ aarray only once its fixture or an option is used.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -57,9 +58,13 @@ class _Options:
 
 @pytest.fixture
 def aarray_engine(request: pytest.FixtureRequest) -> Iterator[ModuleType]:
-    """Run the test in `aa.testing.isolated()`. An indirect parameter sets the mode."""
+    """Run the test in `aa.testing.isolated()`, and fail it for a task that lacks its `await`.
+
+    An indirect parameter sets the mode.
+    """
     import aarray as aa
 
     # A plain fixture, so that it serves plain tests and those of any async plugin alike.
-    with aa.testing.isolated(getattr(request, "param", None)):
+    with aa.testing.isolated(getattr(request, "param", None)), warnings.catch_warnings():
+        warnings.filterwarnings("error", "missing `await`", RuntimeWarning)
         yield aa.engine

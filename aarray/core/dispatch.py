@@ -419,8 +419,10 @@ def fetch(
     if _work(x) * cost <= INLINE_WORK and engine.run_now(
         name, lambda: result.append(job.run()), (), (x._chunk,), ()
     ):
-        return engine.completed(result[0])
-    return engine.submit(name, job, (x._chunk,), droppable=droppable, exempt=True)
+        task = engine.completed(result[0])
+    else:
+        task = engine.submit(name, job, (x._chunk,), droppable=droppable, exempt=True)
+    return engine.value_of(name, task)
 
 
 def _checked_out(name: str, out: Any, req: str, shape: Shape, exactly: bool = False) -> Array:

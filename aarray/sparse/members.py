@@ -56,7 +56,7 @@ def nnz(x: Array) -> engine.Task[int]:
     """The number of stored elements, zeros among them included."""
     _require_sparse("nnz", x)
     read = jobs.as_untransposed(x)
-    return jobs.fetch("nnz", x, lambda: int(read().data.size))
+    return engine.value_of("nnz", jobs.fetch("nnz", x, lambda: int(read().data.size)))
 
 
 def check_format(x: Array, full: bool = True) -> engine.Task[None]:
@@ -83,7 +83,7 @@ def scipy(x: Array) -> engine.Task[Any]:
         assert isinstance(matrix, Csr)
         return library.exported(matrix, copy=True)
 
-    return jobs.fetch("scipy", x, export)
+    return engine.value_of("scipy", jobs.fetch("scipy", x, export))
 
 
 def summary(x: Array) -> str:

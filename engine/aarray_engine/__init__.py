@@ -10,7 +10,7 @@ from aarray_engine import lifecycle
 from aarray_engine.ambient import priority, submitted_at
 from aarray_engine.audit import Audit
 from aarray_engine.blocks import Block, with_block
-from aarray_engine.callsite import Site, hide_frames, warn, where
+from aarray_engine.callsite import Site, await_from, hide_frames, warn, where
 from aarray_engine.control import configure, describe, printable, stats
 from aarray_engine.delegation import delegate
 from aarray_engine.disk import Transfer, wait_for_saves
@@ -27,7 +27,7 @@ from aarray_engine.settings import Settings, one_of, whole_number
 from aarray_engine.splitting import share
 from aarray_engine.streams import Flight, Stream
 from aarray_engine.submission import admitted, demand, hurry, ready, run_now, submit
-from aarray_engine.task import Task, completed
+from aarray_engine.task import Task, completed, value_of
 from aarray_engine.tracing import Follower, Span
 from aarray_engine.var import Var
 from aarray_engine.waiting import running_loop
@@ -55,6 +55,7 @@ __all__ = [
     "Var",
     "Watch",
     "admitted",
+    "await_from",
     "completed",
     "configure",
     "delegate",
@@ -78,6 +79,7 @@ __all__ = [
     "uninterrupted",
     "usable_cpus",
     "usable_memory",
+    "value_of",
     "wait_all",
     "wait_for_saves",
     "warn",

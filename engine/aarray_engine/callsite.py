@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Awaitable, Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 Site = tuple[str, int, dict[str, Any]]  # File, line and the module's globals.
 
@@ -23,14 +26,27 @@ def is_library(filename: str) -> bool:
     return filename.startswith(_library_folders)
 
 
+def call_from(site: Site, fn: Callable[[], T]) -> T:
+    """Call `fn` for the user's line `site`, on a thread whose stack has no frame of the user's."""
+    return fn()
+
+
+async def await_from(site: Site, awaitable: Awaitable[T]) -> T:
+    """Await for the user's line `site`, in a task whose stack has no frame of the user's."""
+    return await awaitable
+
+
 def caller() -> Site:
     frame: FrameType = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_library_folders):
+    while (code := frame.f_code).co_filename.startswith(_library_folders):
+        if code is call_from.__code__ or code is await_from.__code__:
+            site: Site = frame.f_locals["site"]
+            return site
         back = frame.f_back
         if back is None:
             break
         frame = back
-    return frame.f_code.co_filename, frame.f_lineno, frame.f_globals
+    return code.co_filename, frame.f_lineno, frame.f_globals
 
 
 def where(site: Site) -> str:

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from aarray_engine import ambient, failures, waiting
+from aarray_engine import ambient, callsite, failures, waiting
 from aarray_engine.errors import AarrayError
 from aarray_engine.guard import lock
 from aarray_engine.interrupts import uninterrupted
@@ -169,7 +169,7 @@ async def _run(op: Operation, turn: Awaitable[None], fn: Callable[[], Awaitable[
     ambient.inside.set((op,))
     result = failure = None
     try:
-        result = await fn()
+        result = await callsite.await_from(op.site, fn())
     except Exception as error:
         failure = failures.capture(error, op.name, op.site)
     _end(op, result, failure)

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from aarray_engine import ambient, batches, failures, streams
+from aarray_engine import ambient, batches, callsite, failures, streams
 from aarray_engine.backlog import backlog
 from aarray_engine.failures import Failure
 from aarray_engine.guard import lock, this_thread
@@ -472,7 +472,7 @@ def _release_lease(op: Operation) -> Job | None:
 
 def run_inside(op: Operation, run: Callable[[], object]) -> object:
     ambient.inside.set((op,))
-    return run()
+    return callsite.call_from(op.site, run)
 
 
 scheduler = Scheduler()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine, Generator
+from numbers import Number
 from typing import Any, NoReturn, TypeVar
 
-from aarray_engine import waiting
+from aarray_engine import callsite, waiting
 from aarray_engine.operation import Lease, Operation
 
 T_co = TypeVar("T_co", covariant=True)
@@ -19,7 +20,7 @@ class Task(Coroutine[Any, Any, T_co]):
     alone, which is why there is no `cancel`.
     """
 
-    __slots__ = ("__weakref__", "_lease", "_op", "_value")
+    __slots__ = ("__weakref__", "_lease", "_op", "_value", "_value_of")
 
     # Some versions of anyio ask `inspect.getcoroutinestate` before they cancel a task.
     cr_running = False
@@ -29,6 +30,7 @@ class Task(Coroutine[Any, Any, T_co]):
         self._op = op
         self._lease = lease  # Keeps droppable work wanted.
         self._value = value
+        self._value_of: str | None = None
 
     def done(self) -> bool:
         """Whether the work has ended, well or badly."""
@@ -71,11 +73,40 @@ class Task(Coroutine[Any, Any, T_co]):
         value: T_co = self._value if op is None else op.result  # type: ignore[assignment]
         return value
 
+    # A missing `await` must not pass in silence. The results stay those of any object.
+
+    def __bool__(self) -> bool:
+        if self._value_of is not None:
+            self._warn("is always true", " To test for a task, use `is not None`.")
+        return True
+
+    def _compare(self, other: object) -> Any:
+        is_data = isinstance(other, list) or hasattr(type(other), "__array__")
+        if isinstance(other, Number) or (is_data and self._value_of is not None):
+            self._warn(f"is compared with {type(other).__name__} in place of its result")
+        return NotImplemented
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __hash__ = object.__hash__
+
+    def _warn(self, problem: str, advice: str = "") -> None:
+        which = "a task" if self._value_of is None else f"the task from {self._value_of}"
+        callsite.warn(
+            f"missing `await`: {which} {problem}. Await it, or call its `result()`.{advice}",
+            RuntimeWarning,
+        )
+
     def __repr__(self) -> str:
         op = self._op
         if op is None:
             return "<Task done>"
         return f"<Task {op!r} {'failed' if op.resolved and op.failure else op.state}>"
+
+
+def value_of(name: str, task: Task[T]) -> Task[T]:
+    """Mark `task` as one that the call `name` makes for its value, so that `bool` of it warns."""
+    task._value_of = name
+    return task
 
 
 def completed(value: T) -> Task[T]:

@@ -65,6 +65,21 @@ def test_it_changes_nothing_for_other_tests(tmp_path):
     assert done.returncode == 0 and "aarray:" not in done.stdout, done.stdout
 
 
+def test_the_fixture_fails_a_test_that_lacks_an_await(tmp_path):
+    source = """if True:
+    import aarray as aa
+
+    def test_with(aarray_engine):
+        assert (aa.ones(3) == 2).all().item()
+
+    def test_without():
+        assert (aa.ones(3) == 2).all().item()
+    """
+    printed = run_pytest(tmp_path, source, "-W", "default").stdout
+    assert "1 failed, 1 passed, 1 warning" in printed, printed
+    assert "::test_with - RuntimeWarning: missing `await`" in printed, printed
+
+
 def test_the_fixture_and_the_options_under_both_async_plugins(tmp_path):
     plugins = ("asyncio", "anyio")
     source = USERS_TESTS + "".join(map(ASYNC_TESTS.format, plugins))
