@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 from aarray.serve.asgi import Message, Receive, Response, Scope, header
 from aarray_engine import AarrayError
@@ -27,7 +29,8 @@ class Watch:
         self._unread: deque[Message | Exception] = deque()
         self._unread_bytes = 0
         self._is_reading = True
-        self._has_cancelled = False
+        self._has_cancelled = self._has_returned = False
+        self._outer_scopes = set(_cancel_scopes(self._handler))
         self._has_news = asyncio.Event()
         self._has_room = asyncio.Event()
         # The first `receive` tells such a client to send its body, which is the handler's choice.
@@ -46,6 +49,7 @@ class Watch:
                 raise
             return False
         finally:
+            self._has_returned = True
             reader.cancel()
             if self._has_cancelled:
                 self._handler.uncancel()
@@ -59,7 +63,7 @@ class Watch:
                 message = await self._receive()
                 self._keep(message)
                 if message["type"] == "http.disconnect":
-                    self._has_cancelled = not self._response.is_complete and handler.cancel()
+                    self._cancel(handler)
                     return
                 if not expects_body:  # Nothing but a disconnect may follow the body.
                     return
@@ -72,6 +76,21 @@ class Watch:
         finally:
             self._is_reading = False
             self._has_news.set()
+
+    def _cancel(self, handler: asyncio.Task[object]) -> None:
+        """Cancel the handler at its first `await` outside anyio's shields.
+
+        A cancel scope would respect them too, but would cancel every later `await` of the clean-up.
+        """
+        if self._has_returned or self._response.is_complete:
+            return
+        if not any(scope.shield for scope in set(_cancel_scopes(handler)) - self._outer_scopes):
+            self._has_cancelled = handler.cancel()
+        # Either callback comes right after the handler's next step.
+        elif (awaited := getattr(handler, "_fut_waiter", None)) is not None:
+            awaited.add_done_callback(lambda _: self._cancel(handler))
+        else:
+            handler.get_loop().call_soon(self._cancel, handler)
 
     def _keep(self, message: Message) -> None:
         self._unread.append(message)
@@ -96,6 +115,15 @@ class Watch:
             if self._unread_bytes <= _READ_AHEAD_BYTES:
                 self._has_room.set()
         return message
+
+
+def _cancel_scopes(task: asyncio.Task[object] | None) -> Iterator[Any]:
+    """The cancel scopes that `task` is in. anyio has no public way to ask about another task's."""
+    states = getattr(sys.modules.get("anyio._backends._asyncio"), "_task_states", {})
+    scope = getattr(states.get(task), "cancel_scope", None)
+    while scope is not None:
+        yield scope
+        scope = getattr(scope, "_parent_scope", None)
 
 
 def _size(message: Message) -> int:

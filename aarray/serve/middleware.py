@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import re
 import threading
 import traceback
 from collections.abc import Callable
@@ -18,6 +19,7 @@ logger = logging.getLogger("aarray")
 
 _CLIENT_LEFT = 499  # nginx's status for it.
 _PREDICATE = "a plain function of the scope"
+_HTTP_KEYS = ("method", "path", "raw_path", "query_string", "headers", "scheme", "client", "server")
 
 
 class Middleware:
@@ -98,7 +100,7 @@ class Middleware:
             await self._refuse(response)
 
     async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
-        takes_part = False
+        takes_part, keys = False, set(scope)
 
         async def noting() -> Message:
             nonlocal takes_part
@@ -116,12 +118,28 @@ class Middleware:
         except Exception as error:
             if takes_part:
                 raise
-            # That is how ASGI has an application say that it has no lifespan.
+            if not _declines_lifespan(error, took_scope=scope.keys() > keys):
+                # A server may take this for a lack of lifespan support, and go on without a word.
+                logger.exception(
+                    "The application failed to start, so shutdown will not wait for saves. "
+                    "If it only has no lifespan, have it return for that scope."
+                )
+                raise
             logger.info("The application declined the lifespan protocol: %r", error)
         if not takes_part:
             for stage in ("startup", "shutdown"):
                 await receive()
                 await after_saves({"type": f"lifespan.{stage}.complete"})
+
+
+def _declines_lifespan(error: Exception, took_scope: bool) -> bool:
+    """ASGI lets an application decline with any error, so only custom tells it from a failure."""
+    if re.search(r"\b(lifespan|scope)\b", str(error), re.IGNORECASE):
+        return True
+    expects_http = isinstance(error, KeyError) and any(key in _HTTP_KEYS for key in error.args)
+    return not took_scope and (
+        expects_http or isinstance(error, AssertionError | NotImplementedError)
+    )
 
 
 async def _once_saved(message: Message) -> Message:

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import threading
 from contextlib import asynccontextmanager
 
+import anyio
 import httpx
 import pytest
 from fastapi import Depends, FastAPI
@@ -206,6 +208,78 @@ async def test_clean_up_can_await_after_a_disconnect():
     assert log == ["closed"]
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("goes_on", [False, True])
+async def test_a_shield_puts_the_cancellation_off(goes_on, wrapped):
+    log, started, go = [], asyncio.Event(), asyncio.Event()
+
+    async def handler(request):
+        try:
+            with anyio.CancelScope(shield=True), anyio.move_on_after(3600):
+                started.set()
+                await go.wait()
+                await turns()
+                log.append("committed")
+            if goes_on:
+                await asyncio.sleep(0)
+                log.append("not cancelled")
+            return Response()
+        finally:
+            if goes_on:
+                await turns()
+            log.append("closed")
+
+    app = serving(handler)
+    if wrapped:
+        app.add_middleware(BaseHTTPMiddleware, dispatch=pass_on)
+    connection = Connection(app)
+    await started.wait()
+    connection.leave()
+    await turns(20)
+    go.set()
+    assert (await connection.response())[0] == (499 if goes_on else 200)
+    await turns()
+    assert log == ["committed", "closed"] and not connection.task.cancelling()
+
+
+async def test_a_shield_around_the_middleware_does_not_count():
+    async def handler(request):
+        await asyncio.Event().wait()
+
+    async def shielded(*arguments):
+        with anyio.CancelScope(shield=True):
+            await serving(handler)(*arguments)
+
+    connection = Connection(shielded)
+    connection.leave()
+    assert (await connection.response())[0] == 499
+
+
+async def test_a_def_handler_ends_before_its_dependencies_close(gate):
+    app, log, started = FastAPI(), [], threading.Event()
+    app.add_middleware(Middleware, cancel_on_disconnect=True)
+
+    async def resource():
+        try:
+            yield
+        finally:
+            log.append("closed")
+
+    @app.post("/", dependencies=[Depends(resource)])
+    def handler():
+        started.set()
+        gate.wait()
+        log.append("used")
+
+    connection = Connection(app)
+    await asyncio.to_thread(started.wait)
+    connection.leave()
+    await turns(20)
+    gate.set()
+    await connection.task
+    assert log == ["used", "closed"]
+
+
 @pytest.mark.parametrize(
     ("cancels", "query", "status"),
     [
@@ -368,6 +442,40 @@ async def test_it_answers_for_an_application_with_no_lifespan(raises):
 
     sent = await run_lifespan(Middleware(app))
     assert sent == [{"type": f"lifespan.{stage}.complete"} for stage in ("startup", "shutdown")]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ValueError("Django can only handle ASGI/HTTP connections, not lifespan."),
+        ValueError("WSGI wrapper received a non-HTTP scope"),
+        KeyError("path"),
+        NotImplementedError(),
+    ],
+)
+async def test_it_answers_for_an_application_that_declines(error):
+    async def app(scope, receive, send):
+        raise error
+
+    sent = await run_lifespan(Middleware(app))
+    assert sent == [{"type": f"lifespan.{stage}.complete"} for stage in ("startup", "shutdown")]
+
+
+@pytest.mark.parametrize(
+    ("in_starlette", "kind"),
+    [(False, RuntimeError), (False, ValueError), (False, KeyError), (True, AssertionError)],
+)
+async def test_a_failure_before_the_first_receive_is_no_start(in_starlette, kind, caplog):
+    def app(*arguments):
+        raise kind("no model")
+
+    starlette = Starlette()
+    starlette.add_middleware(app)
+    stages = {"type": "lifespan.startup"}, {"type": "lifespan.shutdown"}
+    server = Connection(Middleware(starlette if in_starlette else app), *stages, type="lifespan")
+    with pytest.raises(kind, match="no model"):
+        await server.task
+    assert server.sent == [] and "failed to start" in caplog.text
 
 
 async def test_a_failed_start_is_left_alone():
