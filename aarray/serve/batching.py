@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from weakref import WeakValueDictionary
 
 import aarray_engine as engine
+from aarray.control import batch_counts
 from aarray.core import callables
 from aarray.serve import options, rows
 from aarray.serve.lanes import Lane, Limits
@@ -55,11 +57,16 @@ def batched(
 class _Request(NamedTuple):
     items: list[Item]
     keywords: tuple[str, ...]  # The names of the last items.
+    site: engine.Site
+
+    def kind(self) -> Hashable:
+        return self.keywords, *map(Item.kind, self.items)
 
 
 class _Rows(NamedTuple):
     by_result: list[list[Array]]
     by_caller: list[Any]
+    is_ambiguous: bool  # A list of n by n, which could as well be n outputs.
 
 
 class Batched:
@@ -75,6 +82,10 @@ class Batched:
         self._limits = limits
         # A lane lives as long as its callers and batches do, and keeps both identities valid.
         self._lanes: WeakValueDictionary[tuple[int, ...], Lane] = WeakValueDictionary()
+        # Each instance and kind of call whose lists have proved to be rows. The value is the
+        # instance, so that an entry goes before its identity can be used again.
+        self._lists_rows: WeakValueDictionary[Hashable, object] = WeakValueDictionary()
+        self._lists_one_output = False  # Until a caller has been warned.
 
     def __call__(self, /, *items: Any, **named: Any) -> Pending:
         return self._call((), items, named)
@@ -100,7 +111,7 @@ class Batched:
             raise TypeError(f"{self._name}: needs at least one item")
         keywords = tuple(sorted(named))
         items = [Item(self._name, value) for value in (*given, *map(named.get, keywords))]
-        return self._await_row(bound, _Request(items, keywords))
+        return self._await_row(bound, _Request(items, keywords, engine.submitted_at()))
 
     async def _await_row(self, bound: tuple[Any, ...], request: _Request) -> Any:
         try:
@@ -118,21 +129,41 @@ class Batched:
         if lane is None:
             compute = functools.partial(self._compute, bound)
             lane = self._lanes[key] = Lane(self._name, self._limits, compute)
-        return await lane.call((request.keywords, *map(Item.kind, request.items)), request)
+        row = await lane.call(request.kind(), request)
+        if self._lists_one_output:  # Not in the batch, where a filter's error would only split it.
+            self._lists_one_output = False
+            message = (
+                f"{self._name} returned a list of one output, but a list is taken as rows, so its "
+                "batches are run again item by item. Return the output itself, or tuple(...)."
+            )
+            engine.warn(message, RuntimeWarning, request.site)
+        return row
 
     async def _compute(self, bound: tuple[Any, ...], requests: list[_Request]) -> list[Any]:
+        first = requests[0]
         # Whole or not at all: a batch that was refused halfway would have run for nothing.
         with engine.admitted(self._name):
-            if self._is_async:
-                returned = await self._apply(bound, requests)
-                results = rows.results(self._name, returned)
-                await _all_ready([x for x in results if x._shape is None or x._dtype is None])
-                found = self._split(returned, results, len(requests))
-            else:
-                run = functools.partial(self._run_plain, bound, requests)
-                found = await engine.push(run, name=self._name)
-        await _all_ready([result[0] for result in found.by_result])  # One operation makes all.
+            found = await engine.await_from(first.site, self._run(bound, requests))
+            owner = bound[0] if bound else self
+            if found.is_ambiguous and (key := (id(owner), first.kind())) not in self._lists_rows:
+                # Only a list of rows shrinks with its batch. For a list of outputs, this raises.
+                batch_counts.sizes[len(requests) - 1] += 1
+                await engine.await_from(first.site, self._run(bound, requests[1:]))
+                with contextlib.suppress(TypeError):  # An instance may refuse weak references.
+                    self._lists_rows[key] = owner
         return found.by_caller
+
+    async def _run(self, bound: tuple[Any, ...], requests: list[_Request]) -> _Rows:
+        if self._is_async:
+            returned = await self._apply(bound, requests)
+            results = rows.results(self._name, returned, len(requests))
+            await _all_ready([x for x in results if x._shape is None or x._dtype is None])
+            found = self._split(returned, results, len(requests))
+        else:
+            run = functools.partial(self._run_plain, bound, requests)
+            found = await engine.push(run, name=self._name)
+        await _all_ready([result[0] for result in found.by_result])  # One operation makes all.
+        return found
 
     def _run_plain(self, bound: tuple[Any, ...], requests: list[_Request]) -> _Rows:
         requests[0].items[0].device.backend.prepare()
@@ -143,7 +174,8 @@ class Batched:
                 f"{self._name}: a plain function returned a coroutine, which nothing would await. "
                 "Pass the `async def` itself, or a functools.partial of it."
             )
-        return self._split(returned, rows.results(self._name, returned), len(requests))
+        count = len(requests)
+        return self._split(returned, rows.results(self._name, returned, count), count)
 
     def _apply(self, bound: tuple[Any, ...], requests: list[_Request]) -> Any:
         columns = zip(*(request.items for request in requests), strict=True)
@@ -154,11 +186,17 @@ class Batched:
         return self._fn(*bound, *batches[:unnamed], **named)
 
     def _split(self, returned: Any, results: list[Array], count: int) -> _Rows:
+        pairs = zip(rows.outputs(returned), results, strict=True)
+        lists = {x.shape[:2] for value, x in pairs if isinstance(value, list) and count > 1}
+        if (1, count) in lists:
+            self._lists_one_output = True
+        is_ambiguous = (count, count) in lists
         by_result = [rows.split(self._name, result, count) for result in results]
         if not isinstance(returned, tuple):
-            return _Rows(by_result, by_result[0])
+            return _Rows(by_result, by_result[0], is_ambiguous)
         pack = getattr(returned, "_make", tuple)  # A named tuple keeps its names.
-        return _Rows(by_result, [pack(each[at] for each in by_result) for at in range(count)])
+        by_caller = [pack(each[at] for each in by_result) for at in range(count)]
+        return _Rows(by_result, by_caller, is_ambiguous)
 
 
 async def _all_ready(arrays: list[Array]) -> None:

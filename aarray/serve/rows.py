@@ -71,10 +71,20 @@ def _work(row_size: int, dtype: DType) -> float:
     return row_size * relative_cost(dtype) + _WORK_PER_ROW
 
 
-def results(name: str, returned: Any) -> list[Array]:
-    """What the function returned, one value or a tuple of them, as arrays."""
+def outputs(returned: Any) -> tuple[Any, ...]:
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
+def results(name: str, returned: Any, count: int) -> list[Array]:
+    """What the function returned for `count` items, one value or a tuple of them, as arrays."""
     found = []
-    for value in returned if isinstance(returned, tuple) else (returned,):
+    for value in outputs(returned):
+        # Before converting, which fails for outputs of different shapes. One output converts.
+        if isinstance(value, list) and len(value) not in (1, count):
+            raise ValueError(
+                f"{name}: a list needs a row for each of the batch's {count} items, but it has "
+                f"{len(value)}. If these are several outputs, return tuple(...) of them."
+            )
         if is_array(host.first_leaf(value)):
             found.append(creation.asarray(value))
         elif isinstance(value, list | np.ndarray) or hasattr(value, "__array__"):

@@ -1,7 +1,10 @@
 """`batched` when items fail, callers leave or queues fill."""
 
 import asyncio
+import inspect
+from functools import partial
 
+import numpy as np
 import pytest
 
 import aarray as aa
@@ -155,3 +158,19 @@ async def test_bad_results(fn, error, text):
 def test_bad_calls(call, error):
     with pytest.raises(error, match="batched"):
         call()
+
+
+async def one_hot(x):
+    return aa.one_hot(x, 3)
+
+
+@pytest.mark.parametrize(
+    "fn", [lambda x: 1 // (9 not in np.asarray(x)) * x, partial(aa.one_hot, depth=3), one_hot]
+)
+async def test_a_failure_is_noted_with_a_line_of_the_users(fn):
+    model = batched(fn)
+    good = model(1)
+    bad, line = model(9), inspect.currentframe().f_lineno
+    _, error = await asyncio.gather(good, bad, return_exceptions=True)
+    line = one_hot.__code__.co_firstlineno + 1 if fn is one_hot else line
+    assert f"submitted at {__file__}:{line}" in error.__notes__[-1]
