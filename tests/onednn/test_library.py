@@ -1,5 +1,7 @@
 """Choosing the library, and sharing threads, processes and processors with it."""
 
+import ctypes
+import itertools
 import os
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import pytest
 import aarray as aa
 from aarray import nn
 from aarray.backends.onednn import library, primitives, threads
-from tests.onednn.helpers import assert_as_numpy, ready
+from tests.onednn.helpers import assert_as_numpy, ready, stored
 
 
 def convolved():
@@ -25,14 +27,50 @@ def test_the_setting_forces_numpy(ran):
     assert ran == []
 
 
-def test_numpy_stands_in_for_a_missing_wheel(ran, monkeypatch):
-    monkeypatch.setattr(library, "WHEEL", "no-such-wheel")
+@pytest.fixture
+def wheel(monkeypatch, tmp_path):
+    """The folder of a wheel that stands in for the extra's, and is not yet installed."""
+    monkeypatch.setattr(library, "WHEEL", "other-wheel")
     monkeypatch.setattr(library, "_load", library._load.__wrapped__)
-    monkeypatch.setattr(library, "_is_wheel_missing", False)
+    monkeypatch.setattr(library, "_no_wheel", threading.Lock())
+    monkeypatch.syspath_prepend(tmp_path)
     aa.configure(onednn_library="")
+    return tmp_path / "other_wheel-1.dist-info"
+
+
+def test_numpy_stands_in_for_a_missing_wheel(wheel, ran, caplog):
     assert_as_numpy(lambda: nn.relu(convolved()))
-    assert ran == []
+    assert (ran, caplog.messages) == ([], [])
     assert not library.may_exist()
+
+
+@pytest.mark.parametrize(
+    ("fault", "remedy"),
+    [
+        ("left out", "`pip install --target` leaves out. Reinstall"),
+        ("damaged", "Reinstall other-wheel in a virtual environment"),
+        ("no OpenMP", "apt-get install libgomp1"),
+    ],
+)
+def test_a_wheel_that_cannot_be_used_warns_once(wheel, fault, remedy, ran, caplog, monkeypatch):
+    def without_openmp(path):
+        raise OSError("libgomp.so.1: cannot open shared object file: No such file or directory")
+
+    wheel.mkdir()
+    (wheel / "METADATA").write_text("Name: other-wheel\nVersion: 1\n")
+    (wheel / "RECORD").write_text("libdnnl.so.3,,\n")
+    if fault != "left out":
+        wheel.with_name("libdnnl.so.3").touch()
+    if fault == "no OpenMP":
+        monkeypatch.setattr(library, "Library", without_openmp)
+    assert_as_numpy(lambda: [nn.relu(convolved()) for _ in range(4)])
+    assert library.current() is None
+    (message,) = caplog.messages
+    assert remedy in message
+    assert ran == []
+    aa.configure(onednn_library=__file__)
+    with pytest.raises(aa.DeviceError, match="cannot use"):
+        convolved().wait_to_read().result()
 
 
 def test_a_library_named_by_its_path(ran, tmp_path):
@@ -89,6 +127,61 @@ def test_primitives_are_reused_and_bounded():
     convolved().wait_to_read().result()
     assert primitives._cached.cache_info().misses == before.misses
     assert before.maxsize == primitives.MAX_PRIMITIVES
+
+
+@pytest.fixture
+def unfused(monkeypatch):
+    """As in a process that has made all the fused convolutions that it may."""
+    spent = itertools.count(primitives.MAX_FUSED_CONVOLUTIONS)
+    monkeypatch.setattr(primitives, "_fused_convolutions", spent)
+    primitives._cached.cache_clear()
+    yield
+    primitives._cached.cache_clear()
+
+
+@pytest.mark.parametrize("activation", [nn.relu, nn.gelu, nn.silu])
+@pytest.mark.parametrize(("channels", "size"), [(16, 3), (5, 1)])
+def test_an_activation_that_is_not_fused(unfused, activation, channels, size, ran):
+    x, weight = ready(2, channels, 9, 7), ready(channels, channels, size, size)
+    assert_as_numpy(lambda: activation(nn.conv2d(x, weight, padding=size // 2) + x))
+    assert "convolution" in ran
+
+
+def test_a_relu_that_is_not_fused_keeps_special_values(unfused, ran):
+    values = np.float32([np.nan, np.inf, -np.inf, -1, 2]).reshape(1, 1, 1, 5)
+    x, weight = stored(values), stored(np.ones((1, 1, 1, 1), np.float32))
+    result = nn.relu(nn.conv2d(x, weight)).numpy().result()
+    assert result.tobytes() == np.maximum(values, 0).tobytes()
+    assert "convolution" in ran
+
+
+class Heap(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("in_use", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_memory_levels_off_when_primitives_are_made_again(size, monkeypatch):
+    heap = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc 2.33")
+    heap.restype = Heap
+    monkeypatch.setattr(primitives, "_fused_convolutions", itertools.count())
+    monkeypatch.setattr(primitives, "MAX_FUSED_CONVOLUTIONS", 20)
+    aa.configure(workers=1)
+    weight, pictures = ready(16, 16, size, size), [ready(1, 16, 9, 9 + n) for n in range(40)]
+
+    def lap():
+        for x in pictures:
+            nn.relu(nn.conv2d(x, weight, padding=size // 2)).wait_to_read().result()
+        primitives._cached.cache_clear()
+        return heap().in_use
+
+    used = [lap() for _ in range(5)]
+    assert used[4] - used[1] < 500_000  # With every one fused, it is 2 MB or more.
 
 
 FORK = """

@@ -42,6 +42,8 @@ def convolve(
         result.buffer,
         *(() if addend is None else (_operand(backend, addend, primitive, ADDEND),)),
     )
+    if primitive.activation is not None:
+        primitive.activation.run(*[result.buffer] * 3)
     return _with_zero_padding(result)
 
 

@@ -5,11 +5,16 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import logging
+import os
+import threading
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 from aarray.core.errors import DeviceError
 from aarray.core.settings import settings
+
+logger = logging.getLogger("aarray")
 
 WHEEL = "onednn-cpu-gomp"
 
@@ -53,6 +58,7 @@ _RELEASE_THE_GIL: dict[str, tuple[Any, list[Any]]] = {
     "reorder_primitive_desc_create": (c_int, [_P] * 6),
     "convolution_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, *[_P] * 9]),
     "pooling_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, *[_P] * 8]),
+    "binary_primitive_desc_create": (c_int, [_P, _P, c_int, *[_P] * 4]),
     "matmul_primitive_desc_create": (c_int, [_P] * 7),
     "softmax_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, _P, _P, c_int, _P]),
     "layer_normalization_forward_primitive_desc_create": (
@@ -142,19 +148,17 @@ def current() -> Library | None:
 
 def may_exist() -> bool:
     """False if `current` is known to give None. It loads nothing."""
-    return settings.onednn and (bool(settings.onednn_library) or not _is_wheel_missing)
+    return settings.onednn and (bool(settings.onednn_library) or not _no_wheel.locked())
 
 
-_is_wheel_missing = False
+#: Taken for good by the first thread to find the wheel missing or unusable, so only that one warns.
+_no_wheel = threading.Lock()
 
 
 @functools.cache
 def _load(path: str) -> Library | None:
-    global _is_wheel_missing
-    path = path or _path_in_wheel()
     if not path:
-        _is_wheel_missing = True
-        return None
+        return _load_wheel()
     try:
         return Library(path)
     except (OSError, AttributeError) as error:
@@ -164,11 +168,33 @@ def _load(path: str) -> Library | None:
         ) from None
 
 
-def _path_in_wheel() -> str:
+def _load_wheel() -> Library | None:
     from importlib import metadata
 
     try:
-        files = metadata.files(WHEEL) or ()
+        return Library(_path_in_wheel())
     except metadata.PackageNotFoundError:
-        return ""
-    return next((str(file.locate()) for file in files if file.name == "libdnnl.so.3"), "")
+        _no_wheel.acquire(blocking=False)
+    except (OSError, AttributeError) as error:
+        if "libgomp" in str(error):
+            remedy = "Install OpenMP, as with `apt-get install libgomp1` or `dnf install libgomp`"
+        else:
+            remedy = f"Reinstall {WHEEL} in a virtual environment"
+        if _no_wheel.acquire(blocking=False):
+            logger.warning(
+                "cannot use oneDNN, so networks run on NumPy, which is slower: %s. %s, or name a "
+                "version 3 library with configure(onednn_library=). configure(onednn=False) "
+                "silences this.",
+                error,
+                remedy,
+            )
+    return None
+
+
+def _path_in_wheel() -> str:
+    from importlib import metadata
+
+    for file in metadata.files(WHEEL) or ():
+        if file.name == "libdnnl.so.3" and os.path.exists(file.locate()):
+            return str(file.locate())
+    raise FileNotFoundError(f"{WHEEL} lacks libdnnl.so.3, which `pip install --target` leaves out")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int, c_void_p
@@ -20,13 +21,18 @@ from aarray.core.devices import Buffer
 from aarray.core.geometry import Shape
 
 MAX_PRIMITIVES = 1024
+#: oneDNN 3.2 never frees the code of a convolution with an activation in it, some 60 KB, and makes
+#: it anew each time (uxlfoundation/oneDNN#1757). So only this many are ever made.
+MAX_FUSED_CONVOLUTIONS = 512
+_fused_convolutions = itertools.count()
 
 # From dnnl_common_types.h and dnnl_types.h, version 3.
 SOURCE, TARGET, WEIGHTS, BIAS, _SCALE, _SHIFT, _SCRATCHPAD = 1, 17, 33, 41, 51, 52, 80
-ADDEND = 32768 | 2  # The second source of the first post-op.
+_SECOND_SOURCE = 2
+ADDEND = 32768 | _SECOND_SOURCE  # The second source of the first post-op.
 RELU, TANH_GELU, SILU, GELU = 0x20, 0x2B, 0x2C, 0x31
 MAXIMUM, MEAN_WITH_PADDING, MEAN_WITHOUT_PADDING = 0x1FF, 0x2FF, 0x3FF
-_DIRECT, _ELU, _LINEAR, _ADD = 0x1, 0x22, 0x26, 0x1FFF0
+_DIRECT, _ELU, _LINEAR, _ADD, _GREATER_OF = 0x1, 0x22, 0x26, 0x1FFF0, 0x1FFF2
 _ACCURATE_SOFTMAX = 0x30000
 _SCALE_AND_SHIFT = 0x2 | 0x4
 _INFERENCE = 96
@@ -60,6 +66,9 @@ class _Argument(ctypes.Structure):
 
 class Primitive:
     """Takes one buffer for each of its `roles`, in their order."""
+
+    #: An activation that was not fused, which the caller must run on the target.
+    activation: Primitive | None = None
 
     def __init__(self, library: Library, description: Handle, roles: Sequence[int]) -> None:
         self._library = library
@@ -152,6 +161,11 @@ def convolution(
     finish: Finish,
 ) -> Primitive:
     """Takes the source, weights, bias, target and any addend."""
+    if finish.activation and next(_fused_convolutions) >= MAX_FUSED_CONVOLUTIONS:
+        plain = convolution(library, source, weights, target, motion, Finish(finish.adds))
+        count = plain.nbytes[TARGET] // memory.FLOAT32.itemsize
+        plain.activation = _activation(library, Format((count,), "a"), finish.activation)
+        return plain
     attributes, addends = _finishing(library, finish, target)
     description = Handle(
         library,
@@ -169,6 +183,15 @@ def convolution(
         attributes,
     )
     return Primitive(library, description, (SOURCE, WEIGHTS, BIAS, TARGET, *addends))
+
+
+def _activation(library: Library, elements: Format, activation: int) -> Primitive:
+    """Takes one buffer three times. It is `max(x, x)` with post-ops, since `RELU` needs two."""
+    create, each = library.binary_primitive_desc_create, describe(library, elements)
+    attributes, _ = _finishing(library, Finish(activation=activation), elements)
+    request = _GREATER_OF, each, each, each, attributes
+    description = Handle(library, "primitive_desc", create, library.engine, *request)
+    return Primitive(library, description, (SOURCE, _SECOND_SOURCE, TARGET))
 
 
 def product(
