@@ -20,7 +20,7 @@ import aarray as aa
 import aarray_engine as engine
 from aarray.core import devices
 from aarray.io import formats, loading, saving
-from aarray.io.source import Entry
+from aarray.io.source import Entry, shown
 
 #: Smaller files are done before anyone could read a progress line.
 PROGRESS_BYTES = 50_000_000
@@ -121,8 +121,13 @@ def _convert(options: argparse.Namespace) -> None:
     format = saving.chosen_format(options.target, options.format)  # Before a long load.
     load = loading.Load(options.source)
     arrays = _run("load", load, "reading", os.path.getsize(options.source))
-    save = saving.Save(options.target, _fitted(arrays, format, Path(options.source).stem), format)
+    arrays = _fitted(arrays, format, Path(options.source).stem)
+    save = saving.Save(options.target, arrays, format, load.metadata)
     _run("save", save, "writing", save.nbytes)
+    if load.metadata and format != "safetensors":
+        keys = shown(sorted(load.metadata))
+        note = f"aarray: the metadata {keys} is left out: safetensors can hold it, but not {format}"
+        print(_printable(note), file=sys.stderr)
 
 
 def _fitted(arrays: Any, format: str, stem: str) -> Any:
@@ -168,17 +173,17 @@ def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> A
 
 def _meter(verb: str, total: int) -> Generator[None, int, None]:
     """Takes the bytes done. It redraws a terminal's line, and gives a log one for each quarter."""
-    is_terminal, shown = sys.stderr.isatty(), 0
+    is_terminal, drawn = sys.stderr.isatty(), 0
     try:
         while True:
             done = yield
             step = 100 * done // max(total, 1) // (1 if is_terminal else 25)
-            if total >= PROGRESS_BYTES and step > shown:
-                shown = step
+            if total >= PROGRESS_BYTES and step > drawn:
+                drawn = step
                 line = f"{verb} {_size(total)}: {100 * done // total}%"
                 print(line, end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
     finally:
-        if shown and is_terminal:
+        if drawn and is_terminal:
             print(file=sys.stderr)
 
 

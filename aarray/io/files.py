@@ -6,6 +6,7 @@ import errno
 import inspect
 import io
 import os
+import re
 import stat
 import sys
 import time
@@ -22,6 +23,7 @@ _WRITEBACK_BYTES = 8 << 20
 _RENAME_PAUSES = (0.01, 0.1, 0.5, 1.0, 2.0) if sys.platform == "win32" else ()
 #: A folder may be unreadable, or on a file system that does not sync folders.
 _UNSYNCABLE = (errno.EACCES, errno.EPERM, errno.EBADF, errno.EINVAL, errno.ENOTSUP)
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")
 
 
 def as_path(name: str, given: Any) -> str | None:
@@ -53,6 +55,35 @@ def require_binary(name: str, file: Any, method: str, expected: str) -> None:
         raise TypeError(f"{name}: needs a plain file, but this one's {method} is a coroutine")
 
 
+def can_seek(file: Any) -> bool:
+    try:
+        return bool(file.seekable())
+    except AttributeError:  # A member of a streamed tar has the method, but its stream does not.
+        return False
+
+
+def can_overwrite(file: Any) -> bool:
+    """Whether a write lands where a seek put it. Gzip's and appending files only say so."""
+    inner = file
+    for wrapped in ("file", "_file", "raw"):  # By `tempfile`, and by a buffer.
+        inner = getattr(inner, wrapped, inner)
+    if not isinstance(inner, io.BytesIO | io.FileIO) or not can_seek(file):
+        return False
+    if "a" in str(getattr(file, "mode", "")):
+        return False
+    return isinstance(inner, io.BytesIO) or (
+        stat.S_ISREG(os.fstat(inner.fileno()).st_mode) and not _appends(inner.fileno())
+    )
+
+
+def _appends(descriptor: int) -> bool:
+    if sys.platform == "win32":  # It has no way to ask.
+        return False
+    import fcntl
+
+    return bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND)
+
+
 def identity(path: str) -> Hashable:
     """Equal for all spellings of a path, and the same after the file has been replaced."""
     folder, name = os.path.split(os.path.realpath(path))
@@ -70,11 +101,14 @@ class Sink:
         self._is_foreign = is_foreign
         self._progress = progress
         self._gathered = bytearray()
-        self._position = 0
+        self._position = self._end = 0
+        self._start: int | None = file.tell() if can_overwrite(file) else None
         self._is_abandoned = False
 
     def write(self, data: bytes | memoryview) -> int:
-        self._position += len(data)
+        if self._position < self._end:
+            return self._overwrite(data)
+        self._position = self._end = self._end + len(data)
         if len(data) >= source.PIECE_BYTES // 4:
             self.flush()
             self._put(data)
@@ -91,6 +125,12 @@ class Sink:
     def tell(self) -> int:
         return self._position
 
+    def seek(self, position: int) -> None:
+        """For replacing bytes that were written before."""
+        if self._start is None:
+            raise io.UnsupportedOperation("seek")
+        self._position = position
+
     def flush(self) -> None:
         gathered, self._gathered = self._gathered, bytearray()
         self._put(memoryview(gathered))
@@ -98,6 +138,18 @@ class Sink:
     def abandon(self) -> None:
         """After an error, so that no writer's clean-up makes half a file look whole."""
         self._is_abandoned = True
+
+    def _overwrite(self, data: bytes | memoryview) -> int:
+        assert self._start is not None and self._position + len(data) <= self._end
+        if (at := self._position - self._end + len(self._gathered)) >= 0:
+            self._gathered[at : at + len(data)] = data
+        else:
+            self.flush()
+            self._file.seek(self._start + self._position)
+            self._put(data)
+            self._file.seek(self._start + self._end)
+        self._position += len(data)
+        return len(data)
 
     def _put(self, data: bytes | memoryview) -> None:
         while len(data) and not self._is_abandoned:
@@ -135,8 +187,8 @@ def replacing(path: str) -> Iterator[Any]:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    if old is not None and not stat.S_ISREG(old.st_mode):  # A pipe or a device must stay one.
-        with open(path, "wb", buffering=0) as file:
+    if old is not None and (direct := _direct_mode(path, old)):
+        with open(path, direct, buffering=0) as file:
             yield file
         return
     if old is not None and not os.access(path, os.W_OK):  # A rename would ignore that.
@@ -159,6 +211,21 @@ def replacing(path: str) -> Iterator[Any]:
                 os.unlink(temporary)
             raise
         _sync_folder(folder)
+
+
+def _direct_mode(path: str, found: os.stat_result) -> str | None:
+    """The mode in which to open a file that must not be replaced, if it is one."""
+    if not stat.S_ISREG(found.st_mode):  # A pipe or a device must stay one.
+        return "wb"
+    # Whoever holds a descriptor, such as /dev/stdout, would never see a new file.
+    while True:
+        folder = os.path.realpath(os.path.dirname(path))
+        if match := _DESCRIPTOR.fullmatch(os.path.join(folder, os.path.basename(path))):
+            is_ours = match[1] in (None, str(os.getpid()))
+            return "ab" if is_ours and _appends(int(match[2])) else "wb"
+        if not os.path.islink(path):
+            return None
+        path = os.path.join(folder, os.readlink(path))
 
 
 def _rename(temporary: str, path: str) -> None:

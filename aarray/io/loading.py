@@ -16,7 +16,7 @@ from aarray.core.devices import as_device
 from aarray.io import building, files, formats, npz
 from aarray.io.source import PIECE_BYTES, Contents, Progress, Source, shown
 
-_RANDOM_ACCESS = ("readinto", "seek", "seekable", "tell")
+_RANDOM_ACCESS = ("readinto", "seek", "tell")
 
 
 def load(
@@ -35,6 +35,8 @@ def load(
 
 class Load(engine.Transfer):
     progress: Progress | None = None
+    #: The file's, once it has been read.
+    metadata: dict[str, str] | None = None
 
     def __init__(
         self, source: Any, device: Any = None, mmap: bool = False, max_bytes: Any = None
@@ -67,7 +69,7 @@ class Load(engine.Transfer):
     def run(self) -> object:
         with self.opened() as source:
             found = formats.contents(source)
-            end = source.position
+            end, self.metadata = source.position, found.metadata
             self._require_room(source, found)
             builder = building.Builder(source, self._device, self._mapping(source), self.progress)
             arrays = []
@@ -118,7 +120,7 @@ def _as_limit(given: Any) -> int:
 
 
 def _source(label: str, file: Any, path: str | None) -> Source:
-    if all(hasattr(file, method) for method in _RANDOM_ACCESS) and file.seekable():
+    if all(hasattr(file, method) for method in _RANDOM_ACCESS) and files.can_seek(file):
         return Source(label, file, path)
     # Only its end tells whether a stream holds what its headers claim.
     whole = io.BytesIO()

@@ -5,6 +5,7 @@ A sparse array is a folder of members, one of which names its format. SciPy's ha
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import struct
@@ -42,6 +43,8 @@ _STORED, _DEFLATED = 0, 8
 _MAX_DEFLATE_RATIO = 1032
 _LOCAL_HEADER, _END_RECORD = 30, 22
 _ZIP64_FIELD = 20
+#: Smaller members have their sizes in the header's own fields, where every reader looks.
+_ZIP64_BYTES = 2_000_000_000
 _ALIGNMENT = 64
 _MAX_NAME = 16_000  # Characters. A zip allows 65,535 bytes.
 
@@ -230,17 +233,18 @@ def write(sink: Sink, snapshot: Snapshot) -> None:
 
     def add(name: str, shape: Shape, dtype: DType, values: Iterable[bytes | memoryview]) -> None:
         info = zipfile.ZipInfo(name + ".npy")
+        is_large = math.prod(shape) * dtype.itemsize >= _ZIP64_BYTES
         # An extra field pads the header, so that mapped arrays are aligned.
-        padding = -(sink.tell() + _LOCAL_HEADER + len(info.filename.encode()) + _ZIP64_FIELD + 4)
-        padding %= _ALIGNMENT
+        header = _LOCAL_HEADER + len(info.filename.encode()) + _ZIP64_FIELD * is_large + 4
+        padding = -(sink.tell() + header) % _ALIGNMENT
         info.extra = struct.pack("<2H", 0xA77A, padding) + bytes(padding)
-        with archive.open(info, "w", force_zip64=True) as member:
+        with archive.open(info, "w", force_zip64=is_large) as member:
             member.write(npy.header_of(shape, dtype))
             for data in values:
                 member.write(data)
         info.extra = b""  # The directory needs no padding.
 
-    # A sink cannot seek, so sizes follow the members and any file will do.
+    # If the sink cannot seek, the sizes follow each member, where few readers of streams look.
     with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
         try:
             for at, name in enumerate(snapshot.names or map("arr_{}".format, range(len(snapshot)))):

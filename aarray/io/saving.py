@@ -36,7 +36,9 @@ class Save(engine.Transfer):
     is_save = True
     progress: Progress | None = None
 
-    def __init__(self, target: Any, arrays: Any, format: str | None) -> None:
+    def __init__(
+        self, target: Any, arrays: Any, format: str | None, metadata: dict[str, str] | None = None
+    ) -> None:
         self._target = target
         self._path = files.as_path("save", target)
         if self._path is None:
@@ -45,6 +47,7 @@ class Save(engine.Transfer):
         format = chosen_format(self._path or getattr(target, "name", None), format)
         self._writer = formats.WRITERS[format]
         self._snapshot = snapshot = _snapshot(arrays)
+        snapshot.metadata = metadata
         if (refusal := self._writer.refusal(snapshot)) is not None:
             others = [repr(x) for x in formats.SUFFIXES if not formats.WRITERS[x].refusal(snapshot)]
             remedy = f"Use {' or '.join(others)}." if others else "Rename it, and use 'npz'."

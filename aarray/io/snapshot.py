@@ -39,6 +39,9 @@ class Snapshot:
     The disk never sees an array's own memory, since nobody could take that back from a slow write.
     """
 
+    #: Only safetensors writes it.
+    metadata: dict[str, str] | None = None
+
     def __init__(self, arrays: Sequence[Array], names: list[str] | None, is_single: bool) -> None:
         # Kept, since work for an array that nobody holds is dropped.
         self._arrays = arrays = [transfer.on_host("save", x) for x in arrays]

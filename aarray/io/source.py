@@ -64,6 +64,7 @@ class Contents(NamedTuple):
     format: str
     entries: list[Entry | None]
     names: list[str] | None  # None for a list, or for the one array of an npy file.
+    metadata: dict[str, str] | None = None  # Only safetensors has any.
 
 
 class Source:

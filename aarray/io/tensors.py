@@ -28,6 +28,9 @@ _DTYPES = {code: name for name, code in _CODES.items()}
 _RESERVED_NAME = "__metadata__"
 _MAX_HEADER = 100_000_000  # The package's limit.
 
+#: Each tensor's name, code and shape, and the metadata.
+_Description = tuple[list[Any], dict[str, str] | None]
+
 
 def is_start(head: bytes) -> bool:
     return head[8:9] == b"{" and int.from_bytes(head[:8], "little") <= _MAX_HEADER
@@ -38,8 +41,9 @@ def read(source: Source) -> Contents:
     header = length + source.read(int.from_bytes(length, "little"), "the header")
     names: list[str] = []
     entries: list[Entry | None] = []
+    tensors, metadata = _described(source, header)
     # The format allows no gaps, so the order and the sizes give the offsets.
-    for name, code, shape in _described(source, header):
+    for name, code, shape in tensors:
         what = f"array {shown(name)}"
         if code not in _DTYPES:
             raise source.error(f"holds {what} as {code}, a dtype that aarray lacks")
@@ -49,10 +53,10 @@ def read(source: Source) -> Contents:
         source.skip(block.nbytes, f"the values of {what}")
         names.append(name)
         entries.append(Entry(DENSE, shape, (block,)))
-    return Contents("safetensors", entries, names)
+    return Contents("safetensors", entries, names, metadata)
 
 
-def _described(source: Source, header: bytes) -> list[Any]:
+def _described(source: Source, header: bytes) -> _Description:
     import tempfile
 
     try:
@@ -63,12 +67,13 @@ def _described(source: Source, header: bytes) -> list[Any]:
             'pip install "aarray[safetensors]"'
         ) from error
 
-    def describe(path: str) -> list[Any]:
+    def describe(path: str) -> _Description:
         opened: Any = safetensors.safe_open
         try:
             with opened(path, framework="numpy") as file:
                 slices = ((name, file.get_slice(name)) for name in file.offset_keys())
-                return [(name, x.get_dtype(), tuple(x.get_shape())) for name, x in slices]
+                tensors = [(name, x.get_dtype(), tuple(x.get_shape())) for name, x in slices]
+                return tensors, file.metadata()
         except safetensors.SafetensorError as error:
             raise source.error(
                 f"is truncated or damaged: for its header and the {source.end - len(header)} "
@@ -112,10 +117,12 @@ def write(sink: Sink, snapshot: Snapshot) -> None:
     )
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     # One at a time, since the encoder keeps the GIL.
-    fields = (
+    fields = [
         encode({names[at]: {"dtype": codes[types[at]], "shape": shapes[at], "data_offsets": span}})
         for at, span in zip(order, itertools.pairwise(ends), strict=True)
-    )
+    ]
+    if snapshot.metadata is not None:  # The package gives it in an order that varies.
+        fields.insert(0, encode({_RESERVED_NAME: dict(sorted(snapshot.metadata.items()))}))
     header = ("{" + ",".join(field[1:-1] for field in fields) + "}").encode()
     header += b" " * (-len(header) % 8)
     if len(header) > _MAX_HEADER:

@@ -9,7 +9,7 @@ import pytest
 import aarray as aa
 from aarray import cli
 
-from .helpers import DATA, assert_same, listed, load
+from .helpers import DATA, assert_same, listed, load, posix
 
 
 @pytest.fixture
@@ -115,3 +115,48 @@ def test_info_runs_as_a_module():
     assert (rows["aarray"], rows["numpy"]) == (aa.__version__, np.__version__)
     assert "cpu" in rows["devices"]
     assert "threads" in rows["workers"]
+
+
+METADATA = {"format": "pt", "licence": 'é "\n', "": ""}
+
+
+@pytest.mark.parametrize("arrays", [{"w": np.arange(3.0), "b": np.ones(1, "i1")}, {}])
+@pytest.mark.parametrize("metadata", [METADATA, None])
+def test_convert_keeps_the_metadata(run, arrays, metadata, tmp_path):
+    package = pytest.importorskip("safetensors.numpy")
+    source, target = tmp_path / "a.safetensors", tmp_path / "b.safetensors"
+    package.save_file(arrays, source, metadata)
+    assert run("convert", source, target) == (0, "", "")
+    with package.safe_open(target, "numpy") as file:
+        assert file.metadata() == metadata
+    np.testing.assert_equal(package.load_file(target), arrays)
+
+
+@pytest.mark.parametrize("format", ["params", "npz", "npy"])
+def test_convert_says_when_the_target_cannot_hold_the_metadata(run, format, tmp_path):
+    source, target = tmp_path / "a.safetensors", tmp_path / f"b.{format}"
+    pytest.importorskip("safetensors.numpy").save_file({"w": np.arange(3.0)}, source, METADATA)
+    status, out, note = run("convert", source, target)
+    assert (status, out, note.count("\n")) == (0, "", 1)
+    assert "metadata ['', 'format', 'licence'] is left out" in note
+    assert_same(*listed(load(target)), np.arange(3.0))
+
+
+@posix
+@pytest.mark.parametrize(
+    ("target", "mode", "is_unlinked"),
+    [("/dev/stdout", "w+b", True), ("/dev/fd/1", "w+b", False), ("/dev/stdout", "a+b", False)],
+)
+def test_convert_writes_to_the_file_that_is_its_output(target, mode, is_unlinked, tmp_path):
+    path, source = tmp_path / "out", DATA / "v2_tiny.params"
+    path.write_bytes(b"earlier")
+    with open(path, mode) as out:
+        if is_unlinked:
+            path.unlink()
+        command = [sys.executable, "-m", "aarray", "convert", source, target, "--format", "npz"]
+        subprocess.run(command, stdout=out, check=True)
+        out.seek(0)
+        if mode == "a+b":
+            assert out.read(7) == b"earlier"
+        assert np.load(out)["w"].tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert list(tmp_path.iterdir()) == ([] if is_unlinked else [path])
