@@ -9,6 +9,7 @@ from PIL import Image
 
 import aarray as aa
 from aarray.image import pillow
+from aarray.image.budget import budget
 from tests.image.pictures import encode, noise
 from tests.promises.helpers import stall_kernels
 
@@ -76,6 +77,87 @@ def test_resize_and_crop(size, resize, crop, resized, box):
     expected = Image.fromarray(source).resize(resized[::-1], Image.Resampling.BICUBIC).crop(box)
     picture = aa.image.decode(encode(source), resize=resize, crop=crop, order="HWC")
     np.testing.assert_array_equal(picture, np.asarray(expected), strict=True)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    ("size", "resize", "crop", "resized", "box"),
+    [
+        ((1, 140), 235, 224, (235, 32900), (16338, 6, 16562, 230)),
+        ((90, 3), 235, 224, (7050, 235), (6, 3413, 230, 3637)),
+        ((30, 50), 2000, (0, 0, 150, 90), (2000, 3333), (0, 0, 150, 90)),
+        ((30, 50), 2000, (3200, 1900, 3333, 2000), (2000, 3333), (3200, 1900, 3333, 2000)),
+        ((900, 3), (300, 4000), (1000, 100, 1900, 200), (300, 4000), (1000, 100, 1900, 200)),
+    ],
+)
+def test_a_small_crop_of_a_stretched_picture(size, resize, crop, resized, box, channels):
+    source = noise(*size, channels)
+    whole = Image.fromarray(source[..., 0] if channels == 1 else source)
+    expected = np.atleast_3d(whole.resize(resized[::-1], Image.Resampling.BICUBIC).crop(box))
+    options = {"resize": resize, "crop": crop, "channels": channels}
+    picture = aa.image.decode(encode(whole), order="HWC", dtype=aa.int16, **options)
+    np.testing.assert_allclose(picture, expected, rtol=0, atol=2)
+    assert np.mean(np.asarray(picture) != expected) < 0.01
+
+
+def test_a_tall_picture_that_is_squashed():
+    levels = np.linspace(0, 255, 9000).astype(np.uint8)
+    source = Image.fromarray(np.stack([levels, levels[::-1]], 1))
+    picture = aa.image.decode(encode(source), resize=(50, 200), channels=1, dtype=aa.int16)
+    expected = np.asarray(source.resize((200, 50), Image.Resampling.BICUBIC))
+    np.testing.assert_allclose(picture[0], expected, rtol=0, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        ((1, 1400), {"resize": 235, "crop": 224}),
+        ((1400, 1), {"resize": 235, "crop": 224}),
+        ((2, 2), {"resize": 8000, "crop": 224}),
+        ((100_000, 1), {"resize": (224, 224)}),
+    ],
+)
+def test_the_cost_follows_the_picture_and_the_result(size, options, monkeypatch):
+    areas, resize = [], Image.Image.resize
+
+    def noting(picture, size, *arguments):
+        areas.append(size[0] * max(size[1], picture.height))  # The width may change first.
+        return resize(picture, size, *arguments)
+
+    monkeypatch.setattr(Image.Image, "resize", noting)
+    picture = aa.image.decode(encode(np.full((*size, 3), 77, np.uint8)), **options)
+    np.testing.assert_array_equal(picture, np.full((3, 224, 224), 77))
+    assert max(areas) <= size[0] * size[1] + 224 * 224
+
+
+@pytest.mark.parametrize(("decode_bytes", "together"), [(0, 1), (500_000, 2), (10**9, 3)])
+def test_pictures_being_decoded_share_a_budget(decode_bytes, together, gate, monkeypatch):
+    """Each of the three is reckoned at about 210 kB."""
+    aa.configure(workers=3, decode_bytes=decode_bytes)
+    unpacked, settled = [], threading.Semaphore(0)
+    framed, wait = pillow._framed, budget._changed.wait
+
+    def held(*arguments):
+        unpacked.append(None)
+        settled.release()
+        gate.wait()
+        return framed(*arguments)
+
+    monkeypatch.setattr(pillow, "_framed", held)
+    monkeypatch.setattr(budget._changed, "wait", lambda _: settled.release() or wait())
+    source = noise(100, 100, 3)
+    pictures = [aa.image.decode(encode(source), crop=(0, 0, 4, 4), order="HWC") for _ in range(3)]
+    assert all(settled.acquire(timeout=20) for _ in pictures)
+    assert len(unpacked) == together
+    gate.set()
+    np.testing.assert_array_equal(pictures, [source[:4, :4]] * 3)
+
+
+def test_a_bad_picture_gives_its_share_of_the_budget_back():
+    aa.configure(decode_bytes=0)
+    with pytest.raises(aa.FormatError, match="truncated"):
+        np.asarray(aa.image.decode(DATA[:100]))
+    assert aa.image.decode(DATA).numpy().result(20).shape == (3, 10, 14)
 
 
 async def test_arguments_fix_the_shape_at_the_call(gate):
