@@ -105,7 +105,10 @@ class Array(Handle):
         return access.tolist(self)
 
     def copy_from(self, source: Any) -> engine.Task[None]:
-        """Copy NumPy data in, on a worker. Leave `source` unchanged until the task is done."""
+        """Copy NumPy data in, on a worker. Leave `source` unchanged until the task is done.
+
+        A list is converted at the call, where its shape and dtype are checked.
+        """
         return access.copy_from(self, source)
 
     def read(self, *, raw: bool = False) -> engine.Hold[NDArray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from aarray.core import dtypes, placement, recording, transfer
 from aarray.core.chunk import Chunk, Operand, Scalar
 from aarray.core.devices import Device, as_device
 from aarray.core.dtypes import DType, OperandType
-from aarray.core.geometry import View
+from aarray.core.geometry import MAX_DIMENSIONS, View
 from aarray.core.handle import Handle, array_of, is_array
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ OPERAND_CLASSES = (Handle, int, float, complex, np.ndarray, np.generic, list, tu
 
 _NESTS = (list, tuple, range)
 _MAX_QUIET_COPY = 8_000_000
+_MAX_QUIET_ITEMS = 100_000
+#: NumPy keeps the GIL while it reads or builds lists, so it is given this many items at a time.
+LIST_PIECE = 8192
 
 
 def warn_of_copy(name: str, nbytes: int, remedy: str) -> None:
@@ -51,6 +55,48 @@ def first_leaf(value: object) -> object:
     return value
 
 
+def read(
+    name: str, value: Any, dtype: DType | None = None, leaves: set[type | None] | None = None
+) -> np.ndarray[Any, Any]:
+    """`np.asarray`, but a long list stalls no loop in silence. Adds its weak types to `leaves`."""
+    count = _count_items(value)
+    if count > _MAX_QUIET_ITEMS:
+        np.empty(count)  # A vast range must fail now, before its pieces have filled the memory.
+        if engine.running_loop() is not None:
+            message = (
+                f"{name} converts a list of {count:,} items on the event loop's thread. Make it "
+                "an array first, with `await asyncio.to_thread(aa.asarray, items)`."
+            )
+            engine.warn(message, engine.BlockingWarning)
+    return _by_pieces(value, count, dtype, leaves)
+
+
+def _count_items(value: Any) -> int:
+    """How many items nested lists hold, if they are not ragged."""
+    count, depth = 1, 0
+    while isinstance(value, _NESTS) and value:
+        count, value, depth = count * len(value), value[0], depth + 1
+        if depth > MAX_DIMENSIONS:  # NumPy will refuse it. It may contain itself.
+            return 0
+    return count
+
+
+def _by_pieces(
+    value: Any, count: int, dtype: DType | None, leaves: set[type | None] | None
+) -> np.ndarray[Any, Any]:
+    if count > LIST_PIECE:
+        rows = LIST_PIECE * len(value) // count
+        with suppress(TypeError, ValueError):  # Given it whole, NumPy says what is wrong.
+            if not rows:
+                return np.stack([_by_pieces(x, _count_items(x), dtype, leaves) for x in value])
+            pieces = (value[start : start + rows] for start in range(0, len(value), rows))
+            return np.concatenate([_by_pieces(x, 0, dtype, leaves) for x in pieces])
+    host = np.asarray(value, dtype)
+    if leaves is not None:
+        leaves.update(_leaf_types(value))
+    return host
+
+
 def to_numpy(
     name: str, value: Any, dtype: DType | None = None, floats: DType | None = None
 ) -> tuple[np.ndarray[Any, Any], DType]:
@@ -60,12 +106,12 @@ def to_numpy(
     """
     refuse_masked(name, value)
     recording.require_constant(name, value)
+    leaves: set[type | None] = set()
     try:
-        host = np.asarray(value)
-        leaves = _leaf_types(value)
+        host = read(name, value, None, leaves)
         if dtype is not None and leaves - {None} and _holds_numbers(host):
             # Converting afresh checks each value's range, as a cast would not.
-            return np.asarray(value, dtype), dtype
+            return _by_pieces(value, _count_items(value), dtype, None), dtype
     except (OverflowError, TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
     if leaves <= {bool, int} and host.size and host.dtype.kind in "fO":
@@ -97,9 +143,13 @@ def refuse_masked(name: str, value: object) -> None:
 
 def _leaf_types(value: object) -> set[type | None]:
     """The weak types in nested lists that NumPy has accepted. None stands for anything else."""
+    if not isinstance(value, _NESTS):
+        return {scalar_type(value)}
     found: set[type | None] = set()
-    level: list[Any] = [value]
+    level: Sequence[Any] = value
     while level:
+        if (types := set(map(type, level))) <= PYTHON_SCALARS:
+            return found | types
         samples = dict(zip(map(type, level), level, strict=True)).values()
         found.update(scalar_type(x) for x in samples if not isinstance(x, _NESTS))
         if not any(isinstance(x, _NESTS) for x in samples):
@@ -146,12 +196,13 @@ def _snapshot(
     device: Device,
 ) -> Array:
     host, dtype = to_numpy(name, value, dtype, floats)
-    warn_of_copy(
-        name,
-        host.size * dtype.itemsize,
-        "Share it with aa.asarray(h, copy=False) or aa.from_dlpack(h), or copy it off the loop "
-        "with `await x.copy_from(h)`.",
-    )
+    nbytes = host.size * dtype.itemsize
+    if nbytes > _MAX_QUIET_COPY and _count_items(value) <= _MAX_QUIET_ITEMS:  # Or `read` warned.
+        remedy = (
+            "Share it with aa.asarray(h, copy=False) or aa.from_dlpack(h), or copy it off the "
+            "loop with `await x.copy_from(h)`."
+        )
+        warn_of_copy(name, nbytes, remedy)
     chunk = kind(host.shape, dtype, device, written=True)
     np.copyto(chunk.data(None), host, casting="unsafe")
     return array_of(chunk)

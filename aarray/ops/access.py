@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NDArray = np.ndarray[Any, Any]
 
-_LIST_PIECE = 8192
+#: The collector walks new lists with the GIL held, whichever thread built them.
+_MAX_QUIET_NUMBERS, _MAX_QUIET_ROWS = 1_000_000, 100_000
 _INSTEAD_OF_HOLDS = 'Use x.scipy(), x.data or x.tostype("default"), and write with aa.copyto.'
 
 
@@ -126,14 +128,33 @@ def item(x: Array) -> engine.Task[Any]:
 
 
 def tolist(x: Array) -> engine.Task[Any]:
-    return dispatch.fetch("tolist", x, _nested_lists, cost=64)
+    convert = _nested_lists
+    if (shape := x._shape) is not None:
+        if math.prod(shape) > _MAX_QUIET_ROWS and engine.running_loop() is not None:
+            _warn_of_lists(shape)
+    elif engine.running_loop() is not None:  # The size is not known before its turn.
+
+        def convert(values: NDArray) -> Any:
+            _warn_of_lists(values.shape, engine.submitted_at())
+            return _nested_lists(values)
+
+    return dispatch.fetch("tolist", x, convert, cost=64)
+
+
+def _warn_of_lists(shape: geometry.Shape, site: engine.Site | None = None) -> None:
+    if math.prod(shape) > _MAX_QUIET_NUMBERS or math.prod(shape[:-1]) > _MAX_QUIET_ROWS:
+        message = (
+            f"tolist of shape {shape} makes so many objects that Python's garbage collector "
+            "stalls the event loop. Use `await x.numpy()`, or convert a slice at a time."
+        )
+        engine.warn(message, engine.BlockingWarning, site)
 
 
 def _nested_lists(values: NDArray) -> Any:
     """By pieces, because NumPy's `tolist` keeps the GIL, and so would stall the loop."""
-    if values.size <= _LIST_PIECE:
+    if values.size <= host.LIST_PIECE:
         return values.tolist()
-    rows = _LIST_PIECE * len(values) // values.size
+    rows = host.LIST_PIECE * len(values) // values.size
     if not rows:
         return [_nested_lists(row) for row in values]
     result = []
@@ -148,6 +169,8 @@ def copy_from(x: Array, source: Any) -> engine.Task[None]:
     x._require_writable("copy_from")
     storage.require_dense("copy_from", x._chunk, "Use aa.copyto(x, aa.asarray(h, copy=False)).")
     values, dtype = host.to_numpy("copy_from", source)
+    if isinstance(source, list | tuple) and isinstance(host.first_leaf(source), np.ndarray):
+        host.warn_of_copy("copy_from", values.nbytes, "Copy each ndarray into its own row.")
     dtypes.require_same_kind_cast("copy_from", dtype, x.dtype)
     geometry.require_broadcast("copy_from", values.shape, x.shape)
     chunk, gpu = x._chunk, x.device.gpu

@@ -103,7 +103,7 @@ def can_cast(from_: Any, to: Any, /) -> bool:
 
 def shape(x: Any, /) -> Shape:
     """The shape of an array, or of what would become one."""
-    return x.shape if is_array(x) else np.shape(x)
+    return x.shape if is_array(x) else np.shape(x if hasattr(x, "shape") else host.read("shape", x))
 
 
 def ndim(x: Any, /) -> int:

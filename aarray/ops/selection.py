@@ -39,7 +39,7 @@ def as_index(name: str, given: Any, kinds: str, error: type[Exception] = IndexEr
     if not is_array(given):
         host.refuse_masked(name, given)
         try:
-            index = np.asarray(given)
+            index = host.read(name, given)
         except ValueError as ragged:
             raise ValueError(f"{name}: {ragged}") from None
         if not index.size and not isinstance(given, np.ndarray):

@@ -10,7 +10,7 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from aarray.ops import access
+from aarray.core import host
 from tests.promises.helpers import (
     PATIENCE,
     N,
@@ -146,7 +146,7 @@ def test_promise_5_a_costly_function_of_few_elements_is_queued():
 
 @pytest.mark.parametrize("shape", [(), (0, 9), (23,), (5, 2), (3, 2, 7), (1, 1, 9)])
 def test_promise_5_a_long_list_is_built_in_pieces_that_free_the_gil(monkeypatch, shape):
-    monkeypatch.setattr(access, "_LIST_PIECE", 4)
+    monkeypatch.setattr(host, "LIST_PIECE", 4)
     values = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     assert aa.asarray(values).T.tolist().result() == values.T.tolist()
 
