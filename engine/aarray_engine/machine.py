@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import struct
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,12 +30,23 @@ def usable_memory(root: str = "/") -> int:
     """Physical memory in bytes, or a container's limit if that is lower."""
     memory = _MEMORY_WHERE_UNKNOWN
     with contextlib.suppress(AttributeError, OSError, ValueError):
-        if (pages := os.sysconf("SC_PHYS_PAGES")) > 0:
-            memory = pages * os.sysconf("SC_PAGE_SIZE")
+        memory = _physical_memory() or memory
     for group in _control_groups(Path(root), "memory"):
         limits = _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
         memory = min([memory, *limits])
     return memory
+
+
+def _physical_memory() -> int:
+    """In bytes, or 0 if the system cannot tell."""
+    if sys.platform == "win32":
+        import ctypes
+
+        # MEMORYSTATUSEX: its own size, the load, and seven sizes, of which the first is the total.
+        status = ctypes.create_string_buffer(struct.pack("<I", 64), 64)
+        succeeded = ctypes.WinDLL("kernel32").GlobalMemoryStatusEx(status)
+        return int.from_bytes(status.raw[8:16], "little") if succeeded else 0
+    return max(os.sysconf("SC_PHYS_PAGES"), 0) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

@@ -1,7 +1,11 @@
+import ctypes
 import os
+import struct
+from types import SimpleNamespace
 
 import pytest
 
+from aarray_engine import machine as module
 from aarray_engine import usable_cpus, usable_memory
 
 V1 = "5:memory:/pod/app\n4:cpu,cpuacct:/pod/app\n1:name=systemd:/\n"
@@ -10,6 +14,14 @@ V2 = "0::/pod/app\n"
 
 def v1_quota(folder, quota):
     return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.fixture(autouse=True)
+def system(monkeypatch):
+    """The `sys` that the module sees. It says Linux, wherever the tests run."""
+    system = SimpleNamespace(platform="linux")
+    monkeypatch.setattr(module, "sys", system)
+    return system
 
 
 @pytest.fixture
@@ -69,6 +81,22 @@ def test_a_system_without_cgroups_affinity_or_sysconf(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "sysconf", raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 6)
     assert (usable_cpus(str(tmp_path)), usable_memory(str(tmp_path))) == (6, 16 << 30)
+
+
+@pytest.mark.parametrize(("works", "expected"), [(True, 200 << 30), (False, 16 << 30)])
+def test_windows_is_asked_for_its_memory(tmp_path, monkeypatch, system, works, expected):
+    def fill(status):
+        """Like Windows, it fails unless the structure starts with its own size."""
+        if not works or struct.unpack("<2I7Q", status)[0] != 64:
+            return 0
+        struct.pack_into("<2I7Q", status, 0, 64, 50, 200 << 30, 100 << 30, 3, 4, 5, 6, 0)
+        return 1
+
+    libraries = {"kernel32": SimpleNamespace(GlobalMemoryStatusEx=fill)}
+    system.platform = "win32"
+    monkeypatch.setattr(ctypes, "WinDLL", libraries.get, raising=False)
+    monkeypatch.delattr(os, "sysconf", raising=False)
+    assert usable_memory(str(tmp_path)) == expected
 
 
 def test_a_system_that_cannot_tell_its_memory(tmp_path, monkeypatch):
