@@ -90,6 +90,8 @@ def report(problem: str, name: str, site: engine.Site | None = None) -> None:
             engine.warn(message, RuntimeWarning, site)
         case "raise":
             raise FloatingPointError(message)
+        case "call" | "log" if handler is None:  # NumPy raises this type too.
+            raise NameError(f"{message}, and np.errstate has {kind}={modes[kind]!r} but no call=")
         case "call":
             handler(problem, flag)
         case "log":

@@ -28,6 +28,8 @@ class Call:
     by_rows: bool
     #: What the function returned for each block of rows, or for the whole.
     results: dict[Rows, Any] = field(default_factory=dict)
+    #: The floating-point problems that are for the handler of `np.errstate`.
+    problems: set[str] = field(default_factory=set)
 
 
 class _LostError(Exception):
@@ -129,7 +131,9 @@ class Link:
             pieces.append((call.function, None))
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                return await self._attempt(call, pieces, worker)
+                result, problems = await self._attempt(call, pieces, worker)
+                call.problems.update(problems)
+                return result
             except _LostError as error:
                 if self._is_cut_off():
                     raise _NoAnswerError from error.__cause__

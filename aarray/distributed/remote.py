@@ -11,11 +11,15 @@ import aarray_engine as engine
 from aarray.core.holding import read_only
 
 
-def run(pickled: Any, errstate: Any, *inputs: Any) -> Any:
+def run(pickled: Any, errstate: Any, *inputs: Any) -> tuple[Any, list[str]]:
+    """The result, and the floating-point problems for the handler, which stays with the caller."""
+    problems: dict[str, int] = {}
+    modes: Any = {kind: "call" if mode == "log" else mode for kind, mode in errstate.items()}
     try:
         fn = pickle.loads(pickled)
-        with np.errstate(**errstate):
-            return fn(*map(read_only, inputs))  # Later calls share these inputs.
+        with np.errstate(call=problems.setdefault, **modes):
+            result = fn(*map(read_only, inputs))  # Later calls share these inputs.
+        return result, list(problems)
     except BaseException as error:
         if isinstance(error, Exception) and not isinstance(error, StopIteration):
             raise

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from aarray.core import host
+import aarray_engine as engine
+from aarray.core import fperrors, host
 from aarray.distributed.link import Call
 from aarray.distributed.parcels import Rows
 
@@ -18,8 +19,11 @@ class Collect:
     def __init__(self, call: Call, label: str) -> None:
         self.__name__ = label
         self._name, self._results = call.name, call.results  # Not the call, which has the inputs.
+        self._problems = call.problems
 
     def __call__(self, _arrival: object) -> Any:
+        for problem in sorted(self._problems):
+            fperrors.report(problem, self._name, engine.submitted_at())
         return self._results[None] if None in self._results else _joined(self._name, self._results)
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import os
 import threading
 import warnings
@@ -88,6 +89,26 @@ async def test_failures_follow_the_data(cluster):
         with pytest.raises(kind, match=message):
             await result
     assert await cluster.apply(np.copy, x).tolist() == [1] * 4
+
+
+async def test_the_handler_of_errstate_hears_of_a_workers_problems(cluster):
+    x, heard, log = aa.arange(4.0), [], io.StringIO()
+    with np.errstate(all="call", call=lambda *problem: heard.append(problem)):
+        called = cluster.map_rows(lambda v: v / 0, x)
+    with np.errstate(divide="log", invalid="ignore", call=log):
+        logged = cluster.apply(lambda v: v / 0, x)
+    for result in (called, logged):
+        np.testing.assert_array_equal(await result.numpy(), [np.nan, np.inf, np.inf, np.inf])
+    assert heard == [("divide by zero", 1), ("invalid value", 8)]
+    assert log.getvalue() == "Warning: divide by zero encountered in cluster.apply(<lambda>)\n"
+
+
+async def test_errstate_with_no_handler_says_so(cluster):
+    with np.errstate(all="call"):
+        results = [cluster.apply(lambda v: v / 0, aa.ones(4)), aa.ones(1_000_000) / 0]
+    for result in results:
+        with pytest.raises(NameError, match=r"divide by zero.*but no call="):
+            await result
 
 
 async def test_mistakes_raise_at_the_call(cluster):
