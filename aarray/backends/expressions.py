@@ -36,9 +36,9 @@ def _wrapping(symbol: str) -> Forms:
     return {"biu": f"{{U}}({{0}}) {symbol} {{U}}({{1}})", "f": f"{{0}} {symbol} {{1}}"}
 
 
-def _unsigned(symbol: str) -> Forms:
-    """Numba lets LLVM assume that a signed sum or difference never overflows."""
-    return {"iu": f"np.uint64({{0}}) {symbol} np.uint64({{1}})", "bf": f"{{0}} {symbol} {{1}}"}
+def _unsigned(expression: str) -> Forms:
+    """Numba lets LLVM assume that signed arithmetic never overflows. Unsigned arithmetic wraps."""
+    return {"iu": expression.format("np.uint64({0})", "np.uint64({1})"), "bf": expression}
 
 
 def _rounding(function: str) -> Forms:
@@ -52,16 +52,17 @@ EXPRESSIONS = {
     "conjugate": Row(_real("{0}"), _real("{0}")),
     "real": Row(_real("{0}"), _real("{0}")),
     "imag": Row(_real("0")),
-    "add": Row(_wrapping("+"), _unsigned("+")),
-    "subtract": Row(_wrapping("-"), _unsigned("-")),
-    "multiply": Row(_wrapping("*"), _real("{0} * {1}")),
+    "add": Row(_wrapping("+"), _unsigned("{0} + {1}")),
+    "subtract": Row(_wrapping("-"), _unsigned("{0} - {1}")),
+    "multiply": Row(_wrapping("*"), _unsigned("{0} * {1}")),
     "divide": Row(_float("{0} / {1}"), _float("{0} / {1}")),
     "reciprocal": Row(_float("1 / {0}"), _float("np.float32(1) / {0}")),
-    "negative": Row({"iu": "-{U}({0})", "f": "-{0}"}, _real("-{0}")),
+    "negative": Row({"iu": "-{U}({0})", "f": "-{0}"}, _unsigned("-{0}")),
     "absolute": Row(
-        {"bu": "{0}", "i": "{0} < 0 ? -{U}({0}) : {U}({0})", "f": "fabs({0})"}, {"iuf": "abs({0})"}
+        {"bu": "{0}", "i": "{0} < 0 ? -{U}({0}) : {U}({0})", "f": "fabs({0})"},
+        {"i": "select({0} < 0, -np.uint64({0}), np.uint64({0}))", "uf": "abs({0})"},
     ),
-    "square": Row({"iu": "{U}({0}) * {U}({0})", "f": "{0} * {0}"}, _real("{0} * {0}")),
+    "square": Row({"iu": "{U}({0}) * {U}({0})", "f": "{0} * {0}"}, _unsigned("{0} * {0}")),
     "sign": Row(_real("{0} != {0} ? {0} : {T}(({0} > 0) - ({0} < 0))"), _real("sign({0})")),
     "power": Row({"iu": "whole_power({U}({0}), {U}({1}))", "f": "pow({0}, {1})"}),
     "floor_divide": Row({"iu": "whole_quotient({0}, {1})", "f": "floor_quotient({0}, {1})"}),

@@ -16,6 +16,7 @@ from aarray.core import dispatch
 from aarray.core.operators import ELEMENTWISE
 from tests.cpu.test_fusion import no_pause_ends_a_batch, values  # noqa: F401
 from tests.cpu.test_rows import random_program, softmax, standardised
+from tests.programs.calls import edge_values as integers
 
 pytest.importorskip("numba")
 
@@ -91,6 +92,35 @@ def test_every_expression_matches_its_kernel(compiler, dtype):
         assert rows - set(calls) == {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
     aa.configure(jit=True)
     assert_same_both_ways(compiler, lambda: [dispatch.elementwise(*c) for c in calls.values()])
+    assert len(compiler.launches) == 1
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", "u1", "u4", "u8"])
+def test_integers_wrap_as_in_numpy(compiler, dtype):
+    def compute(xp, x, y):
+        wrapped = [x + y, x - y, x * y, x * x, x * 3, xp.square(y), -x, abs(x), x + 1, y - 1]
+        return [each for z in wrapped for each in (abs(z), xp.sign(z), z > x, z < 0)]
+
+    hosts = [integers(5000, dtype, seed) for seed in range(2)]
+    x, y = map(aa.asarray, hosts)
+    with aa.warm_up():
+        computed(lambda: compute(aa, x, y))
+    results = computed(lambda: compute(aa, x, y))
+    assert compiler.launches
+    for position, pair in enumerate(zip(results, compute(np, *hosts), strict=True)):
+        assert_array_equal(*pair, str(position), strict=True)
+
+
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_a_long_row_adds_up_accurately_in_a_chain_too_wide_to_vectorise(compiler, how):
+    def compute():
+        stored = [x * scale for scale in range(1, 25)]
+        return [getattr(stored[0], how)(-1, keepdims=True), *stored]
+
+    x = aa.asarray(np.full((2, 32_768), 0.1, "f4"))
+    with aa.warm_up():
+        computed(compute)
+    assert_allclose(computed(compute)[0], 3276.8 if how == "sum" else 0.1, 2e-7)
     assert len(compiler.launches) == 1
 
 

@@ -182,7 +182,8 @@ def _fold(signature: Signature, x: str, total: str) -> tuple[str, str, str]:
     """A total's first value, its next one, and the result."""
     real, how = _name(signature.result), signature.op.kernel
     if how in ("add", "mean"):
-        result = total if how == "add" else f"{total} / {real}(n)"
-        return f"{real}(0)", f"add_in_any_order({total}, {x})", result
+        # A loop that LLVM does not vectorise adds term by term, which float32 is too coarse for.
+        result = f"{real}({total})" if how == "add" else f"{real}({total} / n)"
+        return "0.0", f"add_in_any_order({total}, np.float64({x}))", result
     sign = "" if how == "maximum" else "-"
     return f"rank({real}(-np.inf))", f"max({total}, rank({sign}{x}))", f"{sign}unrank({total})"
