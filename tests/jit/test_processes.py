@@ -33,7 +33,7 @@ def test_a_fork_waits_for_a_compile_so_that_the_child_has_its_loop():
         start_a_compile()
         wait, compiler._changed.wait = compiler._changed.wait, lambda *_: (gate.set(), wait())
         if not os.fork():
-            os._exit(compiler._is_stopped or [*compiler.loops.values()] != [True])
+            os._exit(compiler.is_stopped or [*compiler.loops.values()] != [True])
         gate.set()
         assert os.wait()[1] == 0
         """,
@@ -77,4 +77,44 @@ def test_a_loops_fork_does_not_wait_and_its_child_frees_nothing_of_llvms():
 
 def test_exit_during_the_first_compile_is_quiet():
     done = run_script("start_a_compile(); assert compiling.compiler.loops", first=START)
+    assert done.stderr == ""
+
+
+def test_exit_ends_a_compile_at_its_next_pass():
+    done = run_script(
+        """
+        from numba.core import event
+
+        class Gate(event.Listener):
+            def on_start(self, _event):
+                pass
+
+            def on_end(self, _event):
+                print("a pass ended")
+                inside.set()
+                gate.wait()
+
+        compiler, inside, gate = compiling.compiler, threading.Event(), threading.Event()
+        event.register("numba:run_pass", Gate())
+        wait, compiler._changed.wait = compiler._changed.wait, lambda *_: (gate.set(), wait())
+        start_a_compile()
+        inside.wait()
+        """,
+        first=START,
+    )
+    # Numba also reports the end of the pass that is refused.
+    assert done.stdout.count("a pass ended") == 2 and done.stderr == ""
+
+
+def test_chains_run_by_tiles_in_silence_if_numbas_jit_is_disabled():
+    done = run_script(
+        """
+        for _ in range(2):
+            with aa.warm_up():
+                assert float((aa.exp(aa.zeros(1 << 18)) * 2 + 1).max()) == 3
+        assert compiling.compiler.is_stopped and not any(compiling.compiler.loops.values())
+        """,
+        env={**os.environ, "NUMBA_DISABLE_JIT": "1"},
+        first=START,
+    )
     assert done.stderr == ""

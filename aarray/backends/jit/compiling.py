@@ -59,12 +59,33 @@ def _keep_numba_off_warnings() -> None:
         fixer.catch_warnings = catch_warnings
 
 
+class _Stopped(BaseException):
+    """No loop is wanted any more. Numba would take an `Exception` for a failure to infer a type."""
+
+
+def _check_stopped() -> None:
+    if compiler.is_stopped and threading.current_thread().name == _THREAD_NAME:
+        raise _Stopped
+
+
+@functools.cache
+def _check_stopped_before_each_pass() -> None:
+    from numba.core import event
+
+    methods = {"on_start": lambda *_: _check_stopped(), "on_end": lambda *_: None}
+    event.register("numba:run_pass", type("Listener", (event.Listener,), methods)())
+
+
 def compile_loop(structure: Structure) -> Compiled:
     import numba
 
+    if numba.config.DISABLE_JIT:
+        raise _Stopped
+    _check_stopped()
     from aarray.backends.jit import functions, instructions
 
     _keep_numba_off_warnings()
+    _check_stopped_before_each_pass()
     loop = Loop(structure)
     scope: dict[str, Any] = {**vars(instructions), **vars(functions), "np": np}
     exec(loop.text, scope)
@@ -83,12 +104,12 @@ class Compiler:
         self._wanted: deque[Structure] = deque()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
-        self._is_stopped = False
+        self.is_stopped = False
 
     def note_run(self, structure: Structure, seconds: float, is_wanted: bool) -> None:
         """`structure` has taken `seconds` by tiles."""
         with self._changed:
-            if self._is_stopped or structure in self.loops or len(self.loops) >= MAX_LOOPS:
+            if self.is_stopped or structure in self.loops or len(self.loops) >= MAX_LOOPS:
                 return
             earlier = self._seconds.pop(structure, None)
             if not is_wanted and (earlier is None or earlier + seconds < HOT_SECONDS):
@@ -112,13 +133,15 @@ class Compiler:
     def _work(self) -> None:
         while True:
             with self._changed:
-                if self._is_stopped or not self._wanted:
+                if self.is_stopped or not self._wanted:
                     self._thread = None
                     self._changed.notify_all()
                     return
                 structure = self._wanted.popleft()
             try:
                 self.loops[structure] = compile_loop(structure)
+            except _Stopped:
+                self.is_stopped = True
             except Exception as error:
                 if not threading.main_thread().is_alive():  # Numba cannot be imported during exit.
                     continue
@@ -127,15 +150,15 @@ class Compiler:
                     "Could not compile a chain of %s: %r. It runs by tiles.", names, error
                 )
                 # A Numba that does not import would fail for every chain.
-                self._is_stopped |= isinstance(error, ImportError)
+                self.is_stopped |= isinstance(error, ImportError)
 
     def wait_until_idle(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._thread is None)
 
     def stop(self) -> None:
-        """At exit, where LLVM must not be unloaded under a compile."""
-        self._is_stopped = True
+        """At exit, where LLVM must not be unloaded under a compile. One ends at its next pass."""
+        self.is_stopped = True
         self.wait_until_idle()
 
     def finish_before_fork(self) -> None:
@@ -145,7 +168,7 @@ class Compiler:
     def forget_thread(self) -> None:
         """In a forked child. A compile that was under way has left Numba's locks taken."""
         if self._thread is not None:
-            self._is_stopped = True
+            self.is_stopped = True
             gc.freeze()  # Freeing LLVM's objects would wait for one of those locks.
         self._changed, self._thread = threading.Condition(), None
 
