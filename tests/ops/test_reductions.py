@@ -98,3 +98,44 @@ def test_add_n_of_one_array_is_a_copy():
     total = aa.add_n(iter([x]))
     x += 1
     assert_matches(total, [0, 1, 2])
+
+
+def test_the_mean_colour_of_many_pixels():
+    x = aa.full((2**22, 3), 200, dtype="uint8")
+    np.testing.assert_allclose(aa.mean(x / 255, axis=0).numpy().result(), 200 / 255, 1e-6)
+
+
+#: Nearly equal terms round the same way each time, so that the errors of a plain loop pile up.
+LONG_AXES = {
+    "inline": ((4001, 2), lambda x: x, 0),
+    "queued": ((300_007, 3), lambda x: x, 0),
+    "middle": ((2, 70_001, 3), lambda x: x, 1),
+    "outer and inner": ((50_001, 2, 3), lambda x: x, (0, 2)),
+    "several short": ((30, 31, 29, 2), lambda x: x, (0, 1, 2)),
+    "transposed": ((100_003, 3), lambda x: x.T, 1),
+    "reversed, with gaps": ((100_003, 5), lambda x: x[::-1, :3], None),
+    "innermost": ((3, 200_003), lambda x: x[:, ::2], 1),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "float16"])
+@pytest.mark.parametrize("case", LONG_AXES)
+def test_long_reductions_are_accurate_along_every_axis(case, dtype):
+    shape, view, axis = LONG_AXES[case]
+    host = np.where(np.random.default_rng(0).random(shape) < 0.5, 0.1, 0.2).astype(dtype)
+    x, exact = view(aa.asarray(host)), view(host).astype(np.result_type(host, np.longdouble))
+    names = ["sum", "mean", "var", "std", "nansum", "nanmean", "nanvar", "nanstd"]
+    pairs = [(getattr(aa, name), getattr(np, name)) for name in names]
+    for ours, numpys in [*pairs, (aa.linalg.vector_norm, np.linalg.vector_norm)]:
+        expected = numpys(exact, axis=axis)
+        tolerance = np.finfo(dtype).eps * (1 if dtype == "float16" else 16)
+        got = ours(x, axis=axis).numpy().result()
+        np.testing.assert_allclose(got, expected, tolerance, err_msg=numpys.__name__)
+
+
+def test_a_long_sum_that_casts_or_is_broadcast_is_accurate():
+    tenth = np.float16(0.1)
+    total = aa.full(1 << 24, tenth, dtype="float16").sum(dtype="float32")
+    np.testing.assert_allclose(float(total), float(tenth) * (1 << 24), 1e-6)
+    rows = aa.broadcast_to(aa.full(3, 0.1, dtype="float32"), (100_000, 3))
+    np.testing.assert_allclose(rows.sum(0).numpy().result(), 10_000, 1e-6)

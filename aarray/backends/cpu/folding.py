@@ -1,4 +1,4 @@
-"""A ufunc's reduction, with a faster way to add up floats."""
+"""A ufunc's reduction, with a faster and more accurate way to add up floats."""
 
 from __future__ import annotations
 
@@ -12,23 +12,44 @@ from aarray.core.geometry import Shape
 
 _RUN = 1024  # Short enough that its rounding error stays near that of a pairwise sum.
 _MIN_SIZE = 1 << 15
+_IN_SEQUENCE = 32  # The most terms that are added one after another.
+_BUFFER = 8192  # NumPy casts this many elements at a time, and adds their sums in sequence.
 
 
 def fold(ufunc: str, x: Buffer, axes: Shape, dtype: DType) -> Buffer:
-    if (
-        ufunc == "add"
-        and x.size >= _MIN_SIZE
-        and x.dtype == dtype
-        and dtype.char in "fd"
-        and x.flags.c_contiguous
-        and sorted(axes) == list(range(x.ndim - len(axes), x.ndim))
-    ):
+    if ufunc != "add" or x.size <= _IN_SEQUENCE or dtype.kind not in "fc" or not axes:
+        return getattr(np, ufunc).reduce(x, axis=axes, dtype=dtype, keepdims=True)
+    if not (x.dtype == dtype and x.flags.c_contiguous and min(axes) == x.ndim - len(axes)):
+        for axis in sorted(axes, key=lambda axis: (x.shape[axis] == 1, -abs(x.strides[axis]))):
+            x = _sum_along(x, axis, dtype)
+        return x
+    if x.size >= _MIN_SIZE and dtype.char in "fd":
         kept = x.shape[: x.ndim - len(axes)]
         total = _row_sums(x.reshape(math.prod(kept), -1))
         # einsum reports no overflow or invalid value, so NumPy's own sum handles those.
         if np.isfinite(total).all():
             return total.reshape(kept + (1,) * len(axes))
-    return getattr(np, ufunc).reduce(x, axis=axes, dtype=dtype, keepdims=True)
+    return np.add.reduce(x, axes, dtype, keepdims=True)
+
+
+def _sum_along(x: Buffer, axis: int, dtype: DType) -> Buffer:
+    """NumPy adds pairwise only along the innermost axis. Along the others, this adds in a tree."""
+    before = (slice(None),) * axis
+    while x.shape[axis] > _IN_SEQUENCE and not _is_pairwise(x, axis, dtype):
+        length, rest = divmod(x.shape[axis], _IN_SEQUENCE // 2)
+        shape = (*x.shape[:axis], -1, length, *x.shape[axis + 1 :])
+        sums = np.add.reduce(x[(*before, slice(rest, None))].reshape(shape), axis, dtype)
+        if rest:
+            first = sums[(*before, slice(1))]
+            first += np.add.reduce(x[(*before, slice(rest))], axis, dtype, keepdims=True)
+        x = sums
+    return np.add.reduce(x, axis, dtype, keepdims=True)
+
+
+def _is_pairwise(x: Buffer, axis: int, dtype: DType) -> bool:
+    others = (abs(step) for at, step in enumerate(x.strides) if at != axis and x.shape[at] > 1)
+    is_innermost = 0 < abs(x.strides[axis]) < min(others, default=math.inf)
+    return is_innermost and (x.dtype == dtype or x.shape[axis] <= _BUFFER)
 
 
 def fold_rows(how: str, rows: Buffer, out: Buffer) -> None:
