@@ -1,11 +1,14 @@
 """Random programs give what NumPy gives call by call: the same values and the same failures."""
 
+import asyncio
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aarray as aa
-from tests.programs import check, programs
+from tests.programs import HotBuilder, as_users_run, calls, check, programs, run_hot
 
 
 @pytest.fixture(params=["inline", "tiled"])
@@ -20,3 +23,11 @@ def test_promise_1_programs_match_the_sequential_model(path, program, seed, work
     for mode in ("threaded", "serial", "shuffled"):
         aa.configure(mode=mode, seed=seed, workers=workers)
         check(program, mode)
+
+
+@pytest.mark.parametrize("seed", range(2, 11))
+def test_promise_1_large_programs_match_the_model_when_hot(seed):
+    program, shared = HotBuilder(random.Random(seed).randrange, ["cpu"]).build(8), calls.Shared()
+    with as_users_run():
+        asyncio.run(run_hot(program, shared, repr(program)))
+    shared.check(2 * program.tally)

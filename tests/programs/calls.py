@@ -21,6 +21,21 @@ def with_gaps(shape, dtype, period):
     return values
 
 
+def edge_values(shape, dtype, seed):
+    """Integers of every magnitude, and often the limits and the powers of two beside them."""
+    rng, limits = np.random.default_rng(seed), np.iinfo(dtype)
+    values = rng.integers(limits.min, limits.max, 509, dtype, endpoint=True)
+    values >>= rng.integers(0, limits.bits, 509, dtype)
+    root = 1 << limits.bits // 2
+    edges = np.array([limits.min, limits.min + 1, limits.max, 0, 1, root - 1, root], dtype)
+    return rng.choice(np.concatenate([values, *[edges, ~edges] * 12]), shape)
+
+
+def whole(x):
+    """Floats from -3 to 4, whose sums and products are exact."""
+    return ((x & 7) - 3).astype("float32")
+
+
 def small(x):
     return (x.tostype("default") % 5).astype("float64")
 

@@ -35,6 +35,14 @@ class Mark:
 
 
 @dataclass
+class Close:
+    """A value that may be off by rounding."""
+
+    value: np.ndarray
+    tolerance: float = 2e-6
+
+
+@dataclass
 class Term:
     """An expression in the program, and its value in the model."""
 

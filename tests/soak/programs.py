@@ -12,6 +12,7 @@ import itertools
 import logging
 import os
 import random
+import subprocess
 import sys
 import threading
 import time
@@ -37,6 +38,8 @@ if importlib.util.find_spec("uvloop"):
 GPUS = ["cuda:0", "cuda:1"]
 TASKS_PER_LOOP = 2
 LENGTHS = [3, 4, 4, 5, 5, 6, 6, 8, 10, 20]
+#: Every round whose seed is a multiple of this is hot.
+HOT_PERIOD = 16
 PATIENCE = 120  # Seconds for a round that takes about one.
 MAX_THREADS = 64
 TRANSIENT = (Handle, engine.Var, engine.Job, Operation)
@@ -48,6 +51,8 @@ class Fault(Exception):
 
 class Round:
     """Threads, each with a loop whose tasks run programs one after another."""
+
+    run_program, repeats = staticmethod(programs.run), 1
 
     def __init__(self, seed):
         self.seed = seed
@@ -63,13 +68,16 @@ class Round:
         self.compiles = len(self.devices) > 1 and draw.random() < 0.03
         self.loops = [draw.choice(list(LOOPS)) for _ in range(draw.randint(2, 3))]
         self.shared_device = draw.choice(self.devices)
+        self.write_programs(draw)
+        self.running, self.faults = set(), []
+
+    def write_programs(self, draw):
         count = len(self.loops) * TASKS_PER_LOOP * (1 if self.compiles else 16)
         self.homes = [draw.choice(self.devices) for _ in range(count)]
         self.programs = [
             programs.Builder(draw.randrange, self.devices).build(draw.choice(LENGTHS))
             for _ in range(count)
         ]
-        self.running, self.faults = set(), []
 
     def __str__(self):
         return (
@@ -84,15 +92,18 @@ class Round:
         """Returns how many programs ran."""
         numbers = range(len(self.programs)) if only is None else [only]
         aa.configure(**self.settings)
+        self._run_numbers(numbers)
+        if self.faults:
+            raise Fault("\n".join(self.faults))
+        return len(numbers)
+
+    def _run_numbers(self, numbers):
         with pytest.MonkeyPatch.context() as patch:
             if self.has_tiny_tiles:
                 tiny_tiles.__wrapped__(patch)
             if not self.compiles:
                 patch.setattr("aarray.backends.cuda.codegen.compiles", lambda signature: False)
             self._in_time(self._run_loops, numbers)
-        if self.faults:
-            raise Fault("\n".join(self.faults))
-        return len(numbers)
 
     def _in_time(self, function, *arguments):
         thread = self._start(function, *arguments)
@@ -117,7 +128,7 @@ class Round:
         for thread in [self._start(self._run_loop, name, waiting, shared) for name in self.loops]:
             thread.join()
         if not self.faults:
-            shared.check(sum(self.programs[number].tally for number in numbers))
+            shared.check(self.repeats * sum(self.programs[number].tally for number in numbers))
 
     def _run_loop(self, name, waiting, shared):
         async def main():
@@ -137,10 +148,48 @@ class Round:
             self.running.add(number)
             try:
                 with aa.default_device(self.homes[number]):
-                    await programs.run(self.programs[number], shared, "a wrong value")
+                    await self.run_program(self.programs[number], shared, "a wrong value")
             except Exception:
                 self.faults.append(f"{self.listing(number)}\n{traceback.format_exc()}")
             self.running.remove(number)
+
+
+class HotRound(Round):
+    """Large programs on the CPU, with nothing patched."""
+
+    run_program, repeats = staticmethod(programs.run_hot), 2
+
+    def write_programs(self, draw):
+        self.devices, self.shared_device = ["cpu"], "cpu"
+        self.homes = ["cpu"] * (len(self.loops) * TASKS_PER_LOOP * 2)
+        self.programs = [
+            programs.HotBuilder(draw.randrange, self.devices).build(draw.choice(LENGTHS))
+            for _ in self.homes
+        ]
+
+    def __str__(self):
+        return f"hot round {self.seed}: {self.settings}, loops {self.loops}"
+
+    def _run_numbers(self, numbers):
+        self._in_time(self._run_as_users_do, numbers)
+
+    def _run_as_users_do(self, numbers):
+        with programs.as_users_run():
+            self._run_loops(numbers)
+
+
+def is_hot(seed):
+    return seed % HOT_PERIOD == 0
+
+
+def run_in_new_process(seed):
+    """A process compiles only so many loops. Returns how many programs ran."""
+    command = [sys.executable, "-m", __spec__.name, "--replay", str(seed), "--minutes", "0"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        print(f"{done.stdout}Round {seed} ended with status {done.returncode}", flush=True)
+        os._exit(1)
+    return int(done.stdout.split()[0])
 
 
 def leftovers(simulator):
@@ -183,16 +232,20 @@ class Complaints(logging.Handler):
         self.found.append("".join(traceback.format_exception(event.exc_value)))
 
 
-def soak(seeds, minutes, only, simulator):
+def soak(seeds, minutes, only, simulator, is_replay):
     started = reported = time.monotonic()
     complaints, count = Complaints(), 0
     aa.zeros(1, device=GPUS[0]).numpy().result()
     gc.collect()
     gc.freeze()  # So that the search for leaks need not walk every module.
     for seed in seeds:
-        current = Round(seed)
+        current = f"round {seed}"
         try:
-            count += current.run(only)
+            if is_hot(seed) and not is_replay:
+                count += run_in_new_process(seed)
+            else:
+                current = HotRound(seed) if is_hot(seed) else Round(seed)
+                count += current.run(only)
             require_nothing_left(simulator)
             if stray := [*complaints.found, *simulator.races, *map(repr, simulator.crashes)]:
                 raise Fault("\n".join(stray))
@@ -229,10 +282,11 @@ def main():
         seeds = itertools.count(first)
     else:
         seeds = itertools.repeat(options.replay)
-    aa.configure(jit=False, switch_interval=0)
-    sys.setswitchinterval(1e-5)
+    if options.replay is None or not is_hot(options.replay):
+        aa.configure(jit=False, switch_interval=0)
+        sys.setswitchinterval(1e-5)
     with simulated() as simulator:
-        soak(seeds, options.minutes, options.program, simulator)
+        soak(seeds, options.minutes, options.program, simulator, options.replay is not None)
 
 
 if __name__ == "__main__":
