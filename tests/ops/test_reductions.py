@@ -111,6 +111,7 @@ LONG_AXES = {
     "queued": ((300_007, 3), lambda x: x, 0),
     "middle": ((2, 70_001, 3), lambda x: x, 1),
     "outer and inner": ((50_001, 2, 3), lambda x: x, (0, 2)),
+    "outer and long inner": ((3001, 2, 40), lambda x: x, (0, 2)),
     "several short": ((30, 31, 29, 2), lambda x: x, (0, 1, 2)),
     "transposed": ((100_003, 3), lambda x: x.T, 1),
     "reversed, with gaps": ((100_003, 5), lambda x: x[::-1, :3], None),

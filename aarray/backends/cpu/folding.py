@@ -19,7 +19,12 @@ _BUFFER = 8192  # NumPy casts this many elements at a time, and adds their sums 
 def fold(ufunc: str, x: Buffer, axes: Shape, dtype: DType) -> Buffer:
     if ufunc != "add" or x.size <= _IN_SEQUENCE or dtype.kind not in "fc" or not axes:
         return getattr(np, ufunc).reduce(x, axis=axes, dtype=dtype, keepdims=True)
-    if not (x.dtype == dtype and x.flags.c_contiguous and min(axes) == x.ndim - len(axes)):
+    is_contiguous = x.dtype == dtype and x.flags.c_contiguous
+    if not (is_contiguous and min(axes) == x.ndim - len(axes)):
+        # Long rows are the quickest to add up, and leave the least.
+        last = tuple(at for at in axes if all(later in axes for later in range(at, x.ndim)))
+        if is_contiguous and math.prod(x.shape[at] for at in last) > _IN_SEQUENCE:
+            x = fold(ufunc, x, last, dtype)
         for axis in sorted(axes, key=lambda axis: (x.shape[axis] == 1, -abs(x.strides[axis]))):
             x = _sum_along(x, axis, dtype)
         return x
@@ -48,7 +53,7 @@ def _sum_along(x: Buffer, axis: int, dtype: DType) -> Buffer:
 
 def _is_pairwise(x: Buffer, axis: int, dtype: DType) -> bool:
     others = (abs(step) for at, step in enumerate(x.strides) if at != axis and x.shape[at] > 1)
-    is_innermost = 0 < abs(x.strides[axis]) < min(others, default=math.inf)
+    is_innermost: bool = 0 < abs(x.strides[axis]) < min(others, default=math.inf)
     return is_innermost and (x.dtype == dtype or x.shape[axis] <= _BUFFER)
 
 
