@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import aarray_engine as engine
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from aarray.core import operators
 from aarray.core.settings import settings
 

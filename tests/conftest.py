@@ -6,10 +6,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import aarray as aa
-from aarray.backends import cpu
-from aarray.backends.cpu import pool, tiles
+from aarray.backends import cpu, pool
+from aarray.backends.cpu import chains, tiles
 from aarray.core import dispatch
-from aarray_engine import failures
+from aarray_engine.order import failures
+from aarray_engine.order.operation import Group
+from aarray_engine.process.guard import lock
+from aarray_engine.run.engine import engine
 
 pytest.register_assert_rewrite("tests.ops.checks")
 
@@ -35,6 +38,7 @@ def pytest_asyncio_loop_factories(config, item):
 @pytest.fixture(autouse=True)
 def engine_settings():
     """Two workers on any machine, no compiling, and nothing left for the next test."""
+    chains.cache.clear()  # A test may change the sizes of tiles.
     before = aa.configure(workers=2, mode="threaded", jit=False)
     yield
     aa.configure(**before)
@@ -45,6 +49,8 @@ def engine_settings():
     except Exception:
         pass  # A failure that the test made on purpose.
     failures.unscoped.clear()
+    with lock:
+        engine.check()
     assert aa.stats()["holds"] == 0, aa.describe()
 
 
@@ -54,6 +60,12 @@ def gate(engine_settings):
     event = threading.Event()
     yield event
     event.set()
+
+
+@pytest.fixture
+def no_clock(monkeypatch):
+    """A pause, as on a busy machine, does not close a group. Waits and yields still do."""
+    monkeypatch.setattr(Group, "is_stale", property(lambda _: False, lambda *_: None))
 
 
 @pytest.fixture(params=["threaded", "serial", "shuffled"])

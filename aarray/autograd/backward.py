@@ -10,7 +10,7 @@ from aarray.autograd import graph, recorder
 from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
 from aarray.autograd.windows import Window
-from aarray.core import dtypes, host, jobs
+from aarray.core import dtypes, host, jobs, submission
 from aarray.core.handle import is_array
 from aarray.ops import arithmetic, copying, logic, reductions, views
 
@@ -32,7 +32,7 @@ def backward(y: Array, head: Any, retain_graph: bool) -> engine.Task[None]:
             leaf.is_fresh = True
             written.append(leaf.grad._chunk)
         job = jobs.Call(lambda: None, ())
-        return engine.submit("backward", job, [y._chunk, *written], droppable=True)
+        return submission.submit("backward", job, [y._chunk, *written], work=0)
 
 
 def _has_grad(node: Node) -> bool:

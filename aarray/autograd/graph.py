@@ -74,7 +74,7 @@ class Leaf(Node):
 class Track:
     """What an array and its views share: the node that gave their present value."""
 
-    __slots__ = ("edge", "frame", "version", "witness")
+    __slots__ = ("edge", "frame", "next_write", "version")
 
     def __init__(self, frame: View | None) -> None:
         self.frame = frame
@@ -82,7 +82,7 @@ class Track:
 
     def follow(self, x: Array, edge: Edge | None) -> None:
         """`edge` gave the value that `x` has now."""
-        self.edge, self.version, self.witness = edge, x.version, x._chunk.watch()
+        self.edge, self.version, self.next_write = edge, x.version, x._chunk.watch()
 
 
 def track_of(x: Array) -> Track | None:
@@ -114,7 +114,7 @@ def whole_edge(x: Array, track: Track) -> Edge | None:
     if edge is None or isinstance(edge.node, Leaf) or x.version == track.version:
         return edge
     reason = (
-        f"a recorded result was changed at {track.witness} by a write that was not recorded, "
+        f"a recorded result was changed at {track.next_write} by a write that was not recorded, "
         "and then used. Make that write an operator inside record(), or use detach()."
     )
     return Edge(Refusal([edge], reason))
@@ -138,7 +138,7 @@ def twin(x: Array) -> Array:
     """Another handle on the same elements, which the tape does not follow."""
     other = array_of(x._chunk)
     other._view, other._shape, other._dtype = x._view, x._shape, x._dtype
-    other._demand = engine.demand(x._chunk)
+    other._keep_alive = engine.keep_alive(x._chunk)
     return other
 
 

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 class _Saved:
     """An array that a rule needs. It holds no edge, or a result would keep its own node alive."""
 
-    __slots__ = ("array", "version", "witness")
+    __slots__ = ("array", "next_write", "version")
 
     def __init__(self, x: Array) -> None:
-        self.array, self.version, self.witness = graph.twin(x), x.version, x._chunk.watch()
+        self.array, self.version, self.next_write = graph.twin(x), x.version, x._chunk.watch()
 
     def restored(self, edge: Edge | None) -> Array:
         """The array, joined to the tape again if the backward pass is being recorded."""
@@ -174,7 +174,7 @@ class Applied(Node):
         if isinstance(saved, _Saved) and saved.array.version != saved.version:
             raise engine.AarrayError(
                 f"backward: {self} needs {what}, which was overwritten at "
-                f"{saved.witness}. Write to a copy, or after the backward pass."
+                f"{saved.next_write}. Write to a copy, or after the backward pass."
             )
 
     def backward(

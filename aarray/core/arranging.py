@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from aarray.core import layouts
-from aarray.core.chunk import UNDECIDED, Chunk, Plan, Ref
+from aarray.core.chunk import UNDECIDED, Ref
 from aarray.core.devices import Backend, Buffer
+from aarray.core.fperrors import Problems
 from aarray.core.geometry import Shape
 from aarray.core.layouts import Layout
 from aarray.core.operators import Program, Signature
@@ -19,15 +20,16 @@ def _full(operands: Iterable[Any], shape: Shape) -> list[Ref]:
     return [x for x in operands if type(x) is tuple and (x[1] or x[0]).shape == shape]
 
 
-def inherit(target: Chunk, operands: Sequence[Any]) -> None:
+def inherit(ref: Ref, operands: Sequence[Any]) -> None:
     """At the call: give a new chunk the layout that its operands will share."""
-    if not any(type(x) is tuple and x[0].planned is not None for x in operands):
+    target, seen = ref
+    if seen is not None or target.always_queued or target.exposed:
         return
     plans = {None if view else chunk.planned for chunk, view in _full(operands, target.shape)}
-    known = plans - {UNDECIDED}
-    if plans and None not in known and len(known) < 2:
-        plan: Plan = UNDECIDED if UNDECIDED in plans else known.pop()
-        target.start_in(plan)
+    if UNDECIDED in plans:
+        target.start_in(UNDECIDED)
+    elif len(plans) == 1 and None not in plans:
+        target.start_in(plans.pop())
 
 
 def decide(target: Ref, operands: Sequence[Any]) -> Layout | None:
@@ -67,30 +69,23 @@ def by_pieces(backend: Backend, layout: Layout, shape: Shape, slots: Sequence[An
     return list(zip(shapes, columns, strict=True))
 
 
-def run(program: Program, is_private: Callable[[Chunk], bool]) -> dict[int, BaseException]:
-    """Run a program whose slots are `Ref`s or buffers, and whose outputs share a layout."""
+def run(backend: Backend, layout: Layout | None, program: Program) -> Problems:
+    """Run a program whose slots are `Ref`s, buffers or None, and whose outputs have `layout`."""
     shape, steps, slots, narrow = program
-    outputs: dict[int, Ref] = {step.output: slots[step.output] for step in steps}
-    first = outputs[steps[0].output][0]
-    backend, layout = first.device.backend, first.layout
-    slots = list(slots)
-    for at, (chunk, _) in outputs.items():
-        if chunk.buffer is None and is_private(chunk):
-            slots[at] = None
-
     if len(steps) == 1 and _is_exact_copy(steps[0].signature):
         source, target = slots[steps[0].inputs[0]], slots[steps[0].output]
         is_whole = target and target[1] is None and _full([source], shape)
-        if is_whole and (layout or source[0].layout) and source[0] is not first:
-            backend.reorder(first.laid(), source[0].laid(source[1]))
-            return {}
+        if is_whole and (layout or source[0].layout) and source[0] is not target[0]:
+            backend.reorder(target[0].laid(), source[0].laid(source[1]))
+            return []
     if layout is None:
         buffers = [x[0].data(x[1]) if type(x) is tuple else x for x in slots]
         return backend.run_program(Program(shape, steps, buffers, narrow))
+    outputs: dict[int, Ref] = {at: slots[at] for _, _, at in steps if slots[at] is not None}
     if not narrow and all(view is None and c.shape == shape for c, view in outputs.values()):
         parts = by_pieces(backend, layout, shape, slots)
-        programs = [Program(size, steps, buffers) for size, buffers in parts]
-        return backend.run_program(*programs) if programs else {}  # An empty array has no piece.
+        programs = (Program(size, steps, buffers) for size, buffers in parts)
+        return [problem for part in programs for problem in backend.run_program(part)]
     with ExitStack() as stack:
 
         def buffer(at: int, slot: Any) -> Buffer | None:

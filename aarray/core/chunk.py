@@ -6,8 +6,7 @@ import enum
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Final, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, Final, NoReturn
 
 import aarray_engine as engine
 from aarray.core import layouts, regions
@@ -15,14 +14,18 @@ from aarray.core.devices import Buffer, Device
 from aarray.core.geometry import View
 from aarray.core.layouts import Laid, Layout
 
+if TYPE_CHECKING:
+    from aarray.core.storage import Storage
+    from aarray.core.unpacking import Unpacked
+
 
 class _Undecided(enum.Enum):
     UNDECIDED = enum.auto()
 
 
-#: The plan for a layout that a kernel will choose when it runs.
+#: Stands for a layout that a kernel will choose when it runs.
 UNDECIDED: Final = _Undecided.UNDECIDED
-Plan = Layout | _Undecided | None
+PlannedLayout = Layout | _Undecided | None
 
 
 class Chunk(engine.Var):
@@ -37,11 +40,12 @@ class Chunk(engine.Var):
     """
 
     __slots__ = (
-        "_demand",
+        "_keep_alive",
         "buffer",
         "device",
         "dtype",
         "exposed",
+        "is_from_network",
         "is_sparse",
         "layout",
         "planned",
@@ -49,23 +53,29 @@ class Chunk(engine.Var):
         "unpacked",
     )
 
+    #: Of a sparse chunk: what takes the calls that involve it.
+    storage: ClassVar[Storage]
+
     def __init__(self, shape: Any, dtype: Any, device: Device, written: bool = False) -> None:
-        engine.Var.__init__(self, written=written, stream=device.stream)
+        engine.Var.__init__(self, written, device.stream)
         self.shape = shape
         self.dtype = dtype
         self.device = device
         self.buffer: Buffer = None
         self.is_sparse = False
         self.layout: Layout | None = None
-        self.planned: Plan = None
-        self.unpacked: _Unpacked | None = None
+        self.planned: PlannedLayout = None
+        self.unpacked: Unpacked | None = None
+        self.is_from_network = (
+            False  # Whether a network's layer computed it, in oneDNN or beside it.
+        )
         # Whether code outside aarray can reach the memory.
         self.exposed = device.shared_memory is not None
 
     def expose(self) -> None:
         """From now on no write is dropped, not even one that is queued already."""
         self.exposed = True
-        self._demand = engine.demand(self)
+        self._keep_alive = engine.keep_alive(self)
 
     def install(self, buffer: Buffer) -> None:
         memory = self.device.shared_memory or (None if self.exposed else self.device.pinned_memory)
@@ -90,7 +100,7 @@ class Chunk(engine.Var):
         if self.planned is UNDECIDED:
             self.planned = layout
 
-    def start_in(self, plan: Plan) -> None:
+    def start_in(self, plan: PlannedLayout) -> None:
         """Choose a new chunk's layout, before its first write is submitted."""
         self.always_queued, self.planned = True, plan
         self.layout = None if plan is UNDECIDED else plan
@@ -155,11 +165,6 @@ class Chunk(engine.Var):
             yield regions.seen(backend.xp, copy.buffer, inner)
             backend.reorder(box, copy)
 
-    def adapt(self, job: engine.Job) -> engine.Job:
-        if isinstance(job, _OnPlain):
-            job.chunks.append(self)
-        return job if isinstance(job, KnowsLayouts) else _OnPlain(job, self)
-
     def stype_of(self, view: View | None) -> str:
         return "default"
 
@@ -192,126 +197,6 @@ class Scalar(Operand):
 
     def is_unchanged(self) -> bool:
         return self.last_version == 0 and not self.exposed
-
-
-class KnowsLayouts(engine.Job):
-    """A job that can write to any layout. Any other finds the chunks that it writes unpacked."""
-
-    __slots__ = ()
-
-
-@dataclass(slots=True)
-class _Unpacked:
-    packed: Laid
-    users: int = 0  # Holds inside a pushed function share its turn, and may overlap.
-    entries: int = 0
-
-
-class Unpacking:
-    """Makes a chunk plain for a writer's turn, and gives it its layout back afterwards.
-
-    The `prepare` steps make the copies ahead and change nothing, so any thread may run them.
-    """
-
-    def __init__(self, chunk: Chunk) -> None:
-        self.chunk = chunk
-        self._state: _Unpacked | None = None
-        self._plain: tuple[Buffer, Laid] | None = None  # With the buffer that it was made from.
-        self._packed: tuple[int, Laid] | None = None  # With the number of entries until then.
-
-    def is_needed(self) -> bool:
-        return self.chunk.layout is not None or self.chunk.unpacked is not None
-
-    def prepare_open(self) -> None:
-        chunk = self.chunk
-        packed = Laid(chunk.buffer, chunk.layout, chunk.shape)
-        if packed.layout is not None and packed.buffer is not None:
-            self._plain = packed.buffer, layouts.converted(chunk.device.backend, packed, None)
-
-    def open(self) -> bool:
-        """False if the chunk is plain anyway."""
-        chunk = self.chunk
-        if chunk.layout is not None:
-            packed = chunk.laid()
-            if self._plain is None or self._plain[0] is not packed.buffer:
-                self.prepare_open()
-            assert self._plain is not None
-            chunk.install_laid(self._plain[1])
-            chunk.unpacked, self._plain = _Unpacked(packed), None
-        state = self._state = chunk.unpacked
-        if state is not None:
-            state.users += 1
-            state.entries += 1
-        return state is not None
-
-    def prepare_close(self) -> None:
-        chunk, state = self.chunk, self._state
-        if state is not None and state.users == 1:
-            entries, plain = state.entries, Laid(chunk.buffer, chunk.layout, chunk.shape)
-            self._packed = (
-                entries,
-                layouts.converted(chunk.device.backend, plain, state.packed.layout),
-            )
-
-    def close(self) -> None:
-        """Keep what was written."""
-        try:
-            if self._state and (self._packed is None or self._packed[0] != self._state.entries):
-                self.prepare_close()
-        finally:
-            is_last = self._leave()
-        if is_last and self._packed is not None:
-            self.chunk.install_laid(self._packed[1])
-
-    def discard(self) -> None:
-        """After an error, which leaves the value either as it was or beyond recovery."""
-        state = self._state
-        if self._leave() and state is not None:
-            self.chunk.install_laid(state.packed)
-
-    def stay_plain(self) -> None:
-        self._leave()
-
-    def _leave(self) -> bool:
-        state, self._state = self._state, None
-        if state is None or state is not self.chunk.unpacked:
-            return False
-        state.users -= 1
-        if not state.users:
-            self.chunk.unpacked = None
-        return not state.users
-
-
-class _OnPlain(KnowsLayouts):
-    """Runs a job that knows nothing of layouts."""
-
-    __slots__ = ("_job", "_started", "all_or_none", "chunks")
-
-    def __init__(self, job: engine.Job, chunk: Chunk) -> None:
-        self._job = job
-        self._started = False
-        self.all_or_none = job.all_or_none
-        self.chunks = [chunk]
-
-    def run(self) -> object:
-        unpackings = [Unpacking(chunk) for chunk in self.chunks]
-        try:
-            for unpacking in unpackings:
-                unpacking.open()
-            self._started = True
-            result = self._job.run()
-            for unpacking in unpackings:
-                unpacking.prepare_close()
-        except BaseException:
-            for unpacking in unpackings:
-                unpacking.discard()
-            raise
-        for unpacking in unpackings:
-            unpacking.close()
-        return result
-
-    def has_written(self) -> bool:
-        return self._started and self._job.has_written()
 
 
 #: What queued work knows of an array. It does not keep the array's value wanted.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
@@ -13,9 +13,11 @@ from aarray.core.geometry import Shape
 from aarray_engine import with_block
 
 if TYPE_CHECKING:
+    from aarray.core.fperrors import Problems
+    from aarray.core.jobs import Create
     from aarray.core.layouts import Laid
     from aarray.core.operators import Program, Signature
-    from aarray_engine import Stream
+    from aarray_engine import Stage, Stream
 
 T = TypeVar("T")
 
@@ -53,11 +55,14 @@ class Backend(Protocol):
     def step(self, signature: Signature) -> Callable[..., object]:
         """A function of the operands and then the output that runs one elementwise step."""
 
-    def run_program(self, *programs: Program) -> dict[int, BaseException]:
-        """Run elementwise steps, and return their errors by position.
+    def plan(self, steps: Sequence[Any], private: Collection[Any]) -> Iterable[Stage]:
+        """How to run a group's steps. See the engine's `Job.plan`."""
 
-        Several programs are the same steps on different elements.
-        """
+    def chooses_layout(self, job: Create) -> bool:
+        """At the call: whether the job's result will be in a layout of this back end's choice."""
+
+    def run_program(self, program: Program) -> Problems:
+        """Run elementwise steps, and return their floating-point problems."""
 
     def prepare(self) -> None:
         """Called on a worker before each kernel that is not elementwise."""

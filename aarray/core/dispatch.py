@@ -1,8 +1,8 @@
-"""The one dispatch path. Every operator enters here, and runs inline or joins the engine's lines.
+"""The one dispatch path. Every operator enters here, and runs inline or is recorded as a step.
 
 `elementwise` serves operators that can fuse. `call`, `call_many` and `update` serve the others,
 whose public functions have already checked their arguments and settled shapes and dtypes.
-A call that involves a sparse chunk is handed on to `storage.sparse` once it has been checked.
+A call that involves a sparse chunk is handed on to that chunk's `storage` once it is checked.
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ import numpy as np
 
 import aarray_engine as engine
 from aarray.core import (
-    accelerators,
     arranging,
     dtypes,
     fperrors,
-    fusion,
     geometry,
     host,
     jobs,
@@ -28,21 +26,22 @@ from aarray.core import (
     placement,
     recording,
     storage,
+    submission,
     transfer,
 )
-from aarray.core.chunk import Chunk, Ref, may_overlap
+from aarray.core.chunk import UNDECIDED, Chunk, Ref, may_overlap
 from aarray.core.devices import Device, as_device
 from aarray.core.dtypes import DType
-from aarray.core.fusion import ElementwiseJob
+from aarray.core.elementwise import MAX_ROW, ElementwiseJob
 from aarray.core.geometry import Shape
 from aarray.core.handle import Handle, array_of
 from aarray.core.host import PYTHON_SCALARS
-from aarray.core.operators import Elementwise, Op, Signature
+from aarray.core.operators import Elementwise, Op, Primitive, Signature
 
 if TYPE_CHECKING:
     from aarray.array import Array
 
-#: Work up to this, counted in float32 additions, takes less time than a hand-over to a thread.
+#: Work up to this, counted in float32 additions, runs at the call. It is the engine's unit of work.
 INLINE_WORK: float = 65_536
 
 _NO_PARAMETERS: Mapping[str, Any] = {}
@@ -54,113 +53,150 @@ def elementwise(
 ) -> Array:
     """Apply `op` to arrays, scalars and NumPy values, into a new array or `out`."""
     if recording.open_blocks and (recorder := recording.active()):
-        if not all(isinstance(x, Handle) or type(x) in PYTHON_SCALARS for x in operands):
-            operands = host.as_operands(op.name, operands)
-        operands = placement.of_elementwise(op, operands, out, req)
-        run = partial(elementwise, op, operands)
-        return _recorded(recorder, op, operands, _NO_PARAMETERS, out, req, run)
+        return _recorded_elementwise(recorder, op, operands, out, req)
+
+    # Check the operands. This is the path of every tiny call, so it is a single pass.
     types: list[Any] = []
     reads: list[Chunk] = []
-    buffers: list[Any] = []  # Right only if every chunk proves readable.
+    refs: list[Any] = []
     shape: Any = None
-    plain = True  # Whether `buffers` needs no more work.
-    is_sparse = on_gpu = False
+    is_plain, has_scalars = True, False  # Plain chunks are dense, row-major and on the host.
     for x in operands:
         if isinstance(x, Handle):
             chunk = x._chunk
-            if chunk.is_sparse:
-                is_sparse = True
-            if chunk.stream is not None:
-                on_gpu = True
+            if chunk.is_sparse or chunk.always_queued or chunk.stream is not None:
+                is_plain = False
             reads.append(chunk)
-            buffers.append(buffer := chunk.buffer)
-            if buffer is None or x._view is not None:
-                plain = False
-            dtype = x._dtype
-            types.append(x.dtype if dtype is None else dtype)
+            refs.append((chunk, x._view))
+            types.append(x.dtype if x._dtype is None else x._dtype)
             if shape is None:
                 shape = x._shape or x.shape
             elif shape != x._shape:
                 shape = geometry.broadcast_shapes(op.name, shape, x.shape)
         elif type(x) in PYTHON_SCALARS:
             types.append(type(x))
-            buffers.append(x)
-            plain = False
+            refs.append(x)
+            has_scalars = True
         else:
             return elementwise(op, host.as_operands(op.name, operands, uploads=False), out, req)
-    if shape is None:
-        shape = ()
-
     if out is None and req == "write":
-        key = tuple(types)
+        key, shape = tuple(types), shape or ()
     else:
-        out = _checked_out(op.name, out, req, shape)
-        shape = out._shape
-        key = (*types, out._dtype, req)
-        on_gpu = on_gpu or out._chunk.stream is not None
-    signature = op.signatures.get(key)
-    if signature is None:
-        stored = None if out is None else out.dtype
-        cpu = as_device("cpu", op.name).backend
-        signature = op.signatures[key] = operators.signature(op, types, stored, req == "add", cpu)
+        out = _checked_out(op.name, out, req, shape or ())
+        key, shape, chunk = (*types, out._dtype, req), out._shape, out._chunk
+        if chunk.is_sparse or chunk.always_queued or chunk.stream is not None:
+            is_plain = False
+    signature = op.signatures.get(key) or _new_signature(op, key, types, out, req)
+    if not is_plain and (result := _elsewhere(op, operands, out, req)) is not None:
+        return result
+    if req == "null":
+        return out  # type: ignore[return-value]
+    if has_scalars:
+        for position, x in enumerate(refs):
+            if type(x) is not tuple:
+                refs[position] = scalar_operand(signature, position, x)
 
-    if on_gpu:
+    # Find or make the target.
+    overlapping: Sequence[int] = ()
+    if out is None:
+        device = reads[0].device.results if reads else as_device(None, op.name)
+        out = array_of(Chunk(shape, signature.stored, device))
+        target: Ref = out._chunk, None
+    else:
+        target = out._chunk, out._view
+        overlapping = _into_existing(target, refs, reads, req)
+
+    # Run it now, or record it.
+    work = math.prod(shape) * signature.cost / INLINE_WORK
+    if work <= 1 and is_plain and not overlapping and _run_inline(signature, refs, target, reads):
+        return out
+    if not is_plain and target[0].last_version < 0:
+        arranging.inherit(target, refs)
+    job = ElementwiseJob(signature, shape, refs, target, overlapping)
+    submission.record(op.name, job, reads, (out,), work, shape[:-1] or shape)
+    return out
+
+
+def _new_signature(
+    op: Elementwise, key: tuple[Any, ...], types: Sequence[Any], out: Array | None, req: str
+) -> Signature:
+    stored, cpu = None if out is None else out.dtype, as_device("cpu", op.name).backend
+    signature = op.signatures[key] = operators.signature(op, types, stored, req == "add", cpu)
+    return signature
+
+
+def _elsewhere(
+    op: Elementwise, operands: Sequence[Any], out: Array | None, req: str
+) -> Array | None:
+    """The result of a call that is a copy between devices, needs one first, or is sparse."""
+    if any(isinstance(x, Handle) and x._chunk.stream is not None for x in (*operands, out)):
         if out is not None and placement.is_transfer(op, operands, out, req):
             if transfer.is_direct(out, operands[0]):
                 return transfer.store(op.name, out, operands[0])
             return elementwise(op, [transfer.moved(op.name, operands[0], out.device.results)], out)
         if (placed := placement.of_elementwise(op, operands, out, req)) is not operands:
             return elementwise(op, placed, out, req)
+    if req != "null" and (sparse := storage.of((*operands, out))):
+        return sparse.elementwise(op, operands, out, req == "add")
+    return None
 
-    overlapping: Sequence[int] = ()
-    if out is None:
-        if is_sparse:
-            return storage.sparse.elementwise(op, operands, None, False)
-        device = reads[0].device.results if reads else as_device(None, op.name)
-        target = Chunk(shape, signature.stored, device)
-        out = array_of(target)
-        is_new, is_writable = True, device.allocates_inline
-    elif req == "null":
-        return out
+
+def _into_existing(target: Ref, refs: list[Any], reads: list[Chunk], req: str) -> list[int]:
+    """Note what writing `target` reads. Gives the operands that may lie at other places of it."""
+    chunk, view = target
+    overlapping = []
+    if chunk.exposed or chunk in reads:
+        for position, ref in enumerate(refs):
+            if type(ref) is tuple and ref == target:
+                refs[position] = target
+            elif type(ref) is tuple and may_overlap(ref, target):
+                overlapping.append(position)
+    if req == "add" or not chunk.is_covered_by(view):
+        reads.append(chunk)
+    return overlapping
+
+
+def _run_inline(signature: Signature, refs: list[Any], target: Ref, reads: list[Chunk]) -> bool:
+    """False, with nothing changed, if a chunk is in use or has no buffer yet."""
+    buffers = []
+    for x in refs:
+        if type(x) is tuple:
+            chunk, view = x
+            x = chunk.buffer
+            if x is None or chunk.always_queued:
+                return False
+            if view is not None:
+                x = chunk.data(view)
+        buffers.append(x)
+    chunk, view = target
+    is_new = chunk.last_version < 0
+    # An older chunk may have no buffer yet, and only a write in its turn may give it one.
+    if not (chunk.device.allocates_inline if is_new else chunk.buffer is not None):
+        return False
+    if is_new and view is None and not chunk.exposed:  # As `data` would, with less ado.
+        buffer = chunk.buffer = chunk.device.backend.empty(chunk.shape, chunk.dtype)
+        chunk.nbytes = buffer.nbytes
     else:
-        target = out._chunk
-        if is_sparse or target.is_sparse:
-            return storage.sparse.elementwise(op, operands, out, req == "add")
-        if target in reads or target.exposed:
-            overlapping = _overlapping(operands, out)
-        if req == "add" or not target.is_covered_by(out._view):
-            reads.append(target)
-        is_new = target.last_version < 0
-        # An older chunk may have no buffer yet, and only a write in its turn may give it one.
-        has_buffer = target.device.allocates_inline if is_new else target.buffer is not None
-        is_writable = has_buffer and not (overlapping or target.always_queued)
+        buffer = chunk.data(view)
+    buffers.append(buffer)
+    name = signature.op.name
+    if engine.run_now(
+        name, fperrors.run_inline, (name, signature.on_host, buffers), reads, (chunk,)
+    ):
+        return True
+    if is_new:
+        chunk.buffer, chunk.nbytes = None, 0
+    return False
 
-    is_resolved = plain or _resolve(signature, operands, buffers)
-    is_tiny = math.prod(shape) * signature.cost <= INLINE_WORK and not on_gpu
-    if is_tiny and is_resolved and is_writable:
-        if is_new and out._view is None and not target.exposed:  # As `data` would, with less ado.
-            buffer = target.buffer = target.device.backend.empty(shape, signature.stored)
-            target.nbytes = buffer.nbytes
-        else:
-            buffer = target.data(out._view)
-        buffers.append(buffer)
-        inline = op.name, signature.on_host, buffers
-        if engine.run_now(op.name, fperrors.run_inline, inline, reads, (target,)):
-            return out
-        if is_new:
-            target.buffer, target.nbytes = None, 0
 
-    refs = [x._ref() if isinstance(x, Handle) else buffers[at] for at, x in enumerate(operands)]
-    job = ElementwiseJob(signature, shape, refs, out._ref(), overlapping)
-    out._keep_wanted()
-    if is_new and out._view is None and not (target.always_queued or target.exposed):
-        if req == "write" and accelerators.submit(op, job, reads, target):
-            return out
-        arranging.inherit(target, refs)
-    # A column may be the statistics of rows, between two large steps of one chain.
-    fuse = None if is_tiny and shape[1:][-1:] != (1,) else _fusion_key(job, operands, is_new)
-    engine.submit(op.name, job, reads, (target,), droppable=not target.exposed, fuse=fuse)
-    return out
+def _recorded_elementwise(
+    recorder: recording.Recorder, op: Elementwise, operands: Sequence[Any], out: Any, req: str
+) -> Array:
+    if not all(isinstance(x, Handle) or type(x) in PYTHON_SCALARS for x in operands):
+        operands = host.as_operands(op.name, operands)
+    operands = placement.of_elementwise(op, operands, out, req)
+    run = partial(elementwise, op, operands)
+    return _recorded(recorder, op, operands, _NO_PARAMETERS, out, req, run)
 
 
 def _recorded(
@@ -177,19 +213,6 @@ def _recorded(
     return recorder.store(op, inputs, parameters, out, req, run)
 
 
-def _resolve(signature: Signature, operands: Sequence[Any], buffers: list[Any]) -> bool:
-    """Put views and scalars into `buffers`. False if an operand cannot be read yet."""
-    is_complete = True
-    for position, x in enumerate(operands):
-        if not isinstance(x, Handle):
-            buffers[position] = scalar_operand(signature, position, x)
-        elif buffers[position] is None or x._chunk.always_queued or x._chunk.stream is not None:
-            is_complete = False
-        elif x._view is not None:
-            buffers[position] = x._chunk.data(x._view)
-    return is_complete
-
-
 def scalar_operand(signature: Signature, position: int, value: complex) -> Any:
     dtype = signature.operands[position]
     try:
@@ -200,48 +223,16 @@ def scalar_operand(signature: Signature, position: int, value: complex) -> Any:
         raise OverflowError(f"{signature.op.name}: {value} does not fit {dtype}") from None
 
 
-def _overlapping(operands: Sequence[Any], out: Array) -> list[int]:
-    """The operands whose elements may lie at other positions of the output."""
-    return [
-        position
-        for position, x in enumerate(operands)
-        if isinstance(x, Handle)
-        and (x._chunk is not out._chunk or x._view != out._view)
-        and may_overlap(x._ref(), out._ref())
-    ]
-
-
-def _fusion_key(job: ElementwiseJob, operands: Sequence[Any], is_new: bool) -> Any:
-    """Equal for jobs that may run as one. None for a job that must run alone."""
-    target, view = job.target
-    modes = tuple(np.geterr().values())
-    if (
-        job.overlapping
-        or target.exposed
-        or not fperrors.QUIET_MODES.issuperset(modes)
-        # A chain cannot skip the steps after one that fails, and `recover` needs the old value.
-        or (not is_new and fperrors.can_raise())
-        or dtypes.kind(job.signature.result) in job.signature.op.may_fail
-        or any(isinstance(x, Handle) and x._chunk is target and x._view != view for x in operands)
-    ):
-        return None
-    return fusion.family(job.shape), modes, fperrors.warnings_context(), target.stream
-
-
 def _fold_rows(op: Elementwise, x: Array, shape: Shape) -> Array:
-    """Queue a reduction of the last axis as a step that can join a chain."""
-    signature = op.signatures.get((x.dtype,))
-    if signature is None:
-        cpu = as_device("cpu", op.name).backend
-        signature = op.signatures[x.dtype,] = operators.signature(op, (x.dtype,), None, False, cpu)
+    """Record a reduction of the last axis as a step that can join a chain."""
+    key = (x.dtype,)
+    signature = op.signatures.get(key) or _new_signature(op, key, key, None, "write")
     target = Chunk(shape, x.dtype, x.device.results)
     column = (*x.shape[:-1], 1)
     view = None if shape == column else geometry.contiguous(column, x.dtype)
     job = ElementwiseJob(signature, x.shape, [x._ref()], (target, view), ())
-    out = array_of(target)
-    out._keep_wanted()
-    fuse = _fusion_key(job, (x,), is_new=True)
-    engine.submit(op.name, job, (x._chunk,), (target,), droppable=True, fuse=fuse)
+    out, work = array_of(target), x.size * signature.cost / INLINE_WORK
+    submission.record(op.name, job, (x._chunk,), (out,), work, x.shape[:-1] or x.shape)
     return out
 
 
@@ -249,7 +240,7 @@ def has_foldable_rows(x: Array, axes: Shape, dtype: DType | None) -> bool:
     return (
         x.size > INLINE_WORK
         and axes == (x.ndim - 1,)
-        and (x.ndim == 1 or fusion.family(x.shape) != x.shape)
+        and (x.ndim == 1 or 1 < x.shape[-1] <= MAX_ROW)
         and x.dtype == dtype
         and x.dtype.char in "fd"
         and (x._view is None or x._view.strides[-1] == x.itemsize)
@@ -278,10 +269,10 @@ def call(
         return _recorded(
             recorder, op, inputs, parameters, out, req, lambda out, req: run(out=out, req=req)
         )
-    is_sparse = _has_sparse(inputs)
+    sparse = storage.of(inputs) if _has_sparse(inputs) else None
     if out is None and req == "write":
-        if is_sparse and shape is not None and dtype is not None:
-            result = storage.sparse.call(op, inputs, shape, dtype, parameters, None, False)
+        if sparse and shape is not None and dtype is not None:
+            result = sparse.call(op, inputs, shape, dtype, parameters, None, False)
             if result is not None:
                 return result
         elif op.row_fold and has_foldable_rows(inputs[0], parameters["axes"], dtype):
@@ -294,8 +285,8 @@ def call(
     if req == "add":
         dtypes.promote(op.name, (dtype, out.dtype))
     if req != "null":
-        if is_sparse:
-            result = storage.sparse.call(op, inputs, shape, dtype, parameters, out, req == "add")
+        if sparse:
+            result = sparse.call(op, inputs, shape, dtype, parameters, out, req == "add")
             if result is not None:
                 return result
         job = jobs.Store(op, out.device.backend, _refs(inputs), parameters)
@@ -376,10 +367,12 @@ def _launch(
     op = job.op
     writes = [x._chunk for x in outputs]
     reads = [x._chunk for x in inputs] + (writes if reads_outputs else [])
-    queued: engine.Job = job
     if _has_sparse(inputs) or _has_sparse(outputs):
-        queued, work = storage.sparse.densely(job, inputs, outputs), math.inf
-    elif work is None:
+        sparse = storage.of((*inputs, *outputs))
+        assert sparse is not None
+        submission.record(op.name, sparse.densely(job, inputs, outputs), reads, outputs)
+        return
+    if work is None:
         # The inputs bound the size of an output that depends on the data.
         sized = [x for x in outputs if x._shape is not None and x._dtype is not None]
         work = op.cost * max(map(_work, (*inputs, *sized)), default=math.inf)
@@ -387,15 +380,14 @@ def _launch(
         op.name, fperrors.run_inline, (op.name, job.compute, ()), reads, writes, job.has_written
     ):
         return
-    for x in outputs:
-        x._keep_wanted()
-        if isinstance(job, jobs.Create) and not (x._chunk.exposed or x._chunk.stream):
-            if queued is job and accelerators.submit(op, job, reads, x._chunk):
-                return
-            if op.pointwise:
-                arranging.inherit(x._chunk, job.inputs)
-    exposed = any(chunk.exposed for chunk in writes)
-    engine.submit(op.name, queued, reads, writes, droppable=not exposed)
+    if (op.primitive or op.pointwise) and isinstance(job, jobs.Create):
+        if op.pointwise:
+            arranging.inherit((writes[0], None), job.inputs)
+        elif job.backend.chooses_layout(job):
+            writes[0].start_in(UNDECIDED)
+    # A network's layers use every worker, so they lose nothing by running one after another.
+    family = None if op.primitive is None else Primitive
+    submission.record(op.name, job, reads, outputs, work / INLINE_WORK, family)
 
 
 def _work(x: Array) -> float:
@@ -416,12 +408,13 @@ def fetch(
     x = transfer.on_host(name, x)
     job = jobs.Call(convert, _refs([x]))
     result: list[object] = []
-    if _work(x) * cost <= INLINE_WORK and engine.run_now(
-        name, lambda: result.append(job.run()), (), (x._chunk,), ()
-    ):
+    work = _work(x) * cost / INLINE_WORK
+    if work <= 1 and engine.run_now(name, lambda: result.append(job.run()), (), (x._chunk,), ()):
         task = engine.completed(result[0])
     else:
-        task = engine.submit(name, job, (x._chunk,), droppable=droppable, exempt=True)
+        task = submission.submit(
+            name, job, (x._chunk,), work=work, droppable=droppable, exempt=True
+        )
     return engine.value_of(name, task)
 
 

@@ -6,10 +6,11 @@ submitting line, where NumPy would report it for every tile, from a line of aarr
 
 from __future__ import annotations
 
+import functools
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from contextvars import Context
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,8 @@ import aarray_engine as engine
 
 T = TypeVar("T")
 
-QUIET_MODES = frozenset({"warn", "ignore"})
+#: A step's position in its program, and NumPy's description of what went wrong there.
+Problems = list[tuple[int, str]]
 
 # By NumPy's description of a problem: its key in `np.geterr()`, and its flag.
 _PROBLEMS = {
@@ -28,40 +30,64 @@ _PROBLEMS = {
     "invalid value": ("invalid", 8),
 }
 
-# Entering `np.errstate` takes longer than a tiny kernel, and entering a context does not.
+_found: ContextVar[dict[str, int]] = ContextVar("aarray problems")
 _inline_problems: dict[str, int] = {}
 _inline_context = Context()
 _inline_context.run(np.seterr, all="call")
-_inline_context.run(np.seterrcall, _inline_problems.setdefault)
+_inline_context.run(np.seterrcall, lambda problem, flag: _found.get().setdefault(problem, flag))
+# NumPy keeps its error state in one context variable. Reading or setting that directly takes a
+# twentieth of the time of `np.geterr` or `np.errstate`, which is more than a tiny kernel's.
+((_errstate, _COLLECTING),) = _inline_context.items()
+_inline_context.run(_found.set, _inline_problems)
 
 # From Python 3.14 the filters may belong to a context, and no public name gives those.
 _filters = getattr(warnings, "_get_filters", lambda: warnings.filters)
-#: A chain reports in its first step's context, so its steps must have this in common.
-warnings_context = getattr(warnings, "_get_context", lambda: None)
+_warnings_context: Any = getattr(warnings, "_get_context", None)
+
+#: Equal for calls whose problems are reported alike. A group reports in its first step's context.
+modes: Callable[[], object] = functools.partial(_errstate.get, None)
+if _warnings_context is not None:
+    modes = lambda: (_errstate.get(None), _warnings_context())  # noqa: E731
+
+
+@functools.lru_cache(64)
+def _actions(_state: object) -> frozenset[object]:
+    return frozenset(np.geterr().values()) - {"ignore"}
+
+
+def only_warns() -> bool:
+    """Whether `np.errstate` asks for no more than warnings."""
+    return _actions(_errstate.get(None)) <= {"warn"}
 
 
 def can_raise() -> bool:
     """Whether reporting a problem could raise: by `np.errstate`, or by a warning filter."""
-    modes = np.geterr().values()
-    if not QUIET_MODES.issuperset(modes):
-        return True
-    return "warn" in modes and any(
-        action == "error" and issubclass(RuntimeWarning, category)
-        for action, _, category, _, _ in _filters()
-    )
+    actions = _actions(_errstate.get(None))
+    if actions != {"warn"}:
+        return bool(actions)
+    for action, _, category, _, _ in _filters():
+        if action == "error" and issubclass(RuntimeWarning, category):
+            return True
+    return False
 
 
-def collecting(record: Callable[[str], object]) -> np.errstate:
-    """Pass each problem that is not ignored to `record`."""
-    modes: dict[str, Any] = {kind: "call" for kind, mode in np.geterr().items() if mode != "ignore"}
-    return np.errstate(call=lambda problem, _flag: record(problem), **modes)
+def collect(kernel: Callable[..., T], *arguments: Any) -> tuple[T, Iterable[str]]:
+    """What `kernel` returns, and its problems, also those on the workers that help it."""
+    problems: dict[str, int] = {}
+    return collecting(problems).run(kernel, *arguments), problems
+
+
+def collecting(problems: dict[str, int]) -> Context:
+    """A copy of the present context, in which NumPy's problems become keys of `problems`."""
+    context = copy_context()
+    context.run(_errstate.set, _COLLECTING)
+    context.run(_found.set, problems)
+    return context
 
 
 def run(name: str, kernel: Callable[..., T], *arguments: Any) -> T:
     """Call `kernel`, which may spread over workers, and then report its problems."""
-    problems: dict[str, None] = {}
-    with collecting(problems.setdefault):
-        result = kernel(*arguments)
+    result, problems = collect(kernel, *arguments)
     for problem in problems:
         report(problem, name, engine.submitted_at())
     return result
@@ -77,6 +103,17 @@ def run_inline(name: str, kernel: Callable[..., object], arguments: Sequence[Any
     finally:
         if _inline_problems:
             _inline_problems.clear()
+
+
+def report_steps(problems: Problems, steps: Sequence[engine.Job]) -> dict[int, BaseException]:
+    """Report each from its step's line, and return by position the errors that this raised."""
+    errors: dict[int, BaseException] = {}
+    for position, problem in sorted(dict.fromkeys(problems), key=lambda found: found[0]):
+        try:
+            report(problem, steps[position].name, steps[position].site)
+        except Exception as error:
+            errors.setdefault(position, error.with_traceback(None))
+    return errors
 
 
 def report(problem: str, name: str, site: engine.Site | None = None) -> None:

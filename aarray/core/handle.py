@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import aarray_engine as engine
-from aarray.core import storage
 from aarray.core.chunk import UNDECIDED, Chunk, Ref
 from aarray.core.devices import Device
 from aarray.core.dtypes import DType
@@ -22,14 +21,23 @@ _array_class: type[Array]
 class Handle:
     """A view onto a chunk. The underscored attributes are for aarray's own modules."""
 
-    __slots__ = ("__weakref__", "_base", "_chunk", "_demand", "_dtype", "_shape", "_track", "_view")
+    __slots__ = (
+        "__weakref__",
+        "_base",
+        "_chunk",
+        "_dtype",
+        "_keep_alive",
+        "_shape",
+        "_track",
+        "_view",
+    )
 
     _chunk: Chunk
     _view: View | None  # None for the whole chunk, in its own shape and dtype.
     _shape: Any  # None, as `_dtype` may be, while it depends on data still to come.
     _dtype: Any
     _base: Array | None  # For a view, the array that was made with the chunk.
-    _demand: engine.Demand | None  # On that array: keeps queued writes from being dropped.
+    _keep_alive: engine.KeepAlive | None  # On that array: keeps queued writes from being dropped.
     _track: Any  # Its place on the tape of gradients. If None, that of `_base` counts.
 
     def __init_subclass__(cls) -> None:
@@ -122,17 +130,11 @@ class Handle:
     def _ref(self) -> Ref:
         """For a job that needs dense elements. Of a sparse array it can only read a copy."""
         if self._chunk.is_sparse:
-            storage.sparse.note_dense_read(self)
+            self._chunk.storage.note_dense_read(self)
         return self._chunk, self._view
 
     def _geometry(self) -> View:
         return self._view or contiguous(self.shape, self.dtype)
-
-    def _keep_wanted(self) -> None:
-        """Call before queueing a write, so that it is not dropped while the array lives."""
-        owner = self if self._base is None else self._base
-        # Asked each time: the collector cuts the link if the array outlives a garbage cycle.
-        owner._demand = engine.demand(self._chunk)
 
     def _require_writable(self, name: str) -> None:
         if self._view is not None and self._view.readonly:
@@ -153,7 +155,7 @@ def array_of(chunk: Chunk) -> Array:
     array._chunk = chunk
     array._shape = chunk.shape
     array._dtype = chunk.dtype
-    array._view = array._base = array._demand = array._track = None
+    array._view = array._base = array._keep_alive = array._track = None
     return array
 
 
@@ -165,5 +167,5 @@ def view_of(base: Array, view: View) -> Array:
     if view.shape != chunk.shape or view != contiguous(chunk.shape, chunk.dtype):
         array._view, array._shape, array._dtype = view, view.shape, view.dtype
         if chunk.is_sparse:
-            storage.sparse.note_view(base, array)
+            chunk.storage.note_view(base, array)
     return array

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import dispatch, host, jobs
-from aarray.core.chunk import Chunk, Ref, Unpacking
+from aarray.core import dispatch, host, jobs, submission
+from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import Buffer
+from aarray.core.unpacking import Unpacking
 
 T = TypeVar("T")
 
@@ -138,5 +139,5 @@ async def _off_loop(
 ) -> T:
     if _sizes(unpackings, copied) <= dispatch.INLINE_WORK:
         return copy()
-    result: T = await engine.submit("a hold's copy", jobs.Call(copy, ()), droppable=True)
+    result: T = await submission.submit("a hold's copy", jobs.Call(copy, ()), ())
     return result

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import aarray_engine as engine
 from aarray.core import arranging, dtypes, fperrors
-from aarray.core.chunk import Chunk, KnowsLayouts, Ref, may_overlap
+from aarray.core.chunk import Chunk, Ref, may_overlap
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.core.operators import Op
+from aarray.core.submission import ArrayJob
 
 
-class KernelJob(KnowsLayouts):
+class KernelJob(ArrayJob):
     """An operator's kernel with its inputs. Subclasses say where the result goes."""
 
     __slots__ = ("backend", "inputs", "op", "parameters")
+
+    knows_layouts = True
+    op: Op
 
     def __init__(
         self, op: Op, backend: Backend, inputs: Sequence[Ref], parameters: Mapping[str, Any]
@@ -69,7 +72,9 @@ class Create(KernelJob):
 
     def _fill(self, chunk: Chunk) -> None:
         kernel, backend = self.op.kernel, self.backend
-        layout = arranging.decide((chunk, None), self.inputs) if chunk.always_queued else None
+        layout = None
+        if chunk.always_queued:
+            layout = arranging.decide((chunk, None), self.inputs if self.op.pointwise else ())
         if layout is None:
             kernel(backend, *self.buffers(), out=chunk.data(None), **self.parameters)
             return
@@ -158,7 +163,7 @@ def _write_to(target: Ref, write: Callable[[Buffer], None]) -> None:
             write(values)
 
 
-class Call(engine.Job):
+class Call(ArrayJob):
     """A function of buffers, whose result is its task's."""
 
     __slots__ = ("_function", "_refs")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,26 @@ from aarray.core.geometry import Shape
 Typing = Callable[[str, Sequence[OperandType]], tuple[Sequence[DType], DType]]
 
 ELEMENTWISE: dict[str, Elementwise] = {}
+
+
+class Primitive(enum.Enum):
+    """What an operator is to a library of network layers, such as oneDNN."""
+
+    CONVOLUTION = enum.auto()
+    LINEAR = enum.auto()
+    MAX_POOL = enum.auto()
+    AVG_POOL = enum.auto()
+    BATCH_NORM = enum.auto()
+    LAYER_NORM = enum.auto()
+    ATTENTION = enum.auto()
+    MEAN = enum.auto()
+    ADD = enum.auto()
+    RELU = enum.auto()
+    GELU = enum.auto()
+    TANH_GELU = enum.auto()
+    SILU = enum.auto()
+
+    __hash__ = object.__hash__  # An enum's own is written in Python.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,6 +58,7 @@ class Op:
     fills: bool = False
     row_fold: Elementwise | None = None
     pointwise: bool = False
+    primitive: Primitive | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -54,6 +76,7 @@ class Elementwise:
     cost: float = 1
     may_fail: str = ""
     folds: bool = False
+    primitive: Primitive | None = None
     signatures: dict[tuple[Any, ...], Signature] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
@@ -71,6 +94,7 @@ class Signature:
     stored: DType
     accumulates: bool  # Whether the result is added to the output, not written over it.
     cost: float
+    may_fail: bool  # Whether its values can make it raise.
     on_host: Callable[..., object] = field(init=False)
 
 
@@ -88,7 +112,10 @@ def signature(
         dtypes.require_same_kind_cast(op.name, result, stored)
     operands = [c if isinstance(t, type) else t for t, c in zip(types, computes, strict=True)]
     cost = op.cost * max(map(relative_cost, (*operands, *computes, stored)))
-    made = Signature(op, tuple(operands), tuple(computes), result, stored, accumulates, cost)
+    may_fail = dtypes.kind(result) in op.may_fail
+    made = Signature(
+        op, tuple(operands), tuple(computes), result, stored, accumulates, cost, may_fail
+    )
     made.on_host = host.step(made)
     return made
 
@@ -113,7 +140,6 @@ class Step(NamedTuple):
     signature: Signature
     inputs: tuple[int, ...]
     output: int
-    site: Any  # The submitting line, for warnings.
 
 
 class Program(NamedTuple):
@@ -125,6 +151,6 @@ class Program(NamedTuple):
     """
 
     shape: Shape
-    steps: Sequence[Step]
+    steps: tuple[Step, ...]
     slots: Sequence[Buffer]
-    narrow: Collection[int] = ()
+    narrow: tuple[int, ...] = ()

@@ -1,12 +1,11 @@
-"""What the rest of aarray asks of sparse storage. `aarray.sparse` supplies it."""
+"""What the rest of aarray asks of a chunk that is not dense, through its `storage`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    import aarray_engine as engine
     from aarray.array import Array
     from aarray.core.chunk import Chunk
     from aarray.core.devices import Device
@@ -15,9 +14,10 @@ if TYPE_CHECKING:
     from aarray.core.handle import Handle
     from aarray.core.jobs import KernelJob
     from aarray.core.operators import Elementwise, Op
+    from aarray.core.submission import ArrayJob
 
 
-class Sparse(Protocol):
+class Storage(Protocol):
     """Takes calls that involve a sparse chunk, once their arguments have been checked."""
 
     def elementwise(
@@ -39,10 +39,10 @@ class Sparse(Protocol):
 
     def densely(
         self, job: KernelJob, inputs: Sequence[Array], outputs: Sequence[Array]
-    ) -> engine.Job:
+    ) -> ArrayJob:
         """Warn, and give a job that runs a dense kernel's job on dense copies."""
 
-    def assignment(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> engine.Job:
+    def assignment(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> ArrayJob:
         """The job for `assign`, from its targets and sources."""
 
     def like(self, x: Array, dtype: DType, device: Device) -> Array:
@@ -55,12 +55,13 @@ class Sparse(Protocol):
         """Warn that a job will read `x` from a dense copy."""
 
 
-sparse: Sparse
-
-
-def serve(implementation: Sparse) -> None:
-    global sparse
-    sparse = implementation
+def of(operands: Iterable[Any]) -> Storage | None:
+    """That of the first sparse array among the operands, if any."""
+    for x in operands:
+        chunk: Chunk | None = getattr(x, "_chunk", None)
+        if chunk is not None and chunk.is_sparse:
+            return chunk.storage
+    return None
 
 
 def require_dense(name: str, chunk: Chunk, remedy: str, error: type[Exception] = TypeError) -> None:

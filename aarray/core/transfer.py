@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import aarray_engine as engine
-from aarray.core import fperrors, geometry, storage
+from aarray.core import fperrors, geometry, submission
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import Device, as_device
 from aarray.core.handle import array_of
@@ -19,7 +19,7 @@ def moved(name: str, x: Array, device: Device) -> Array:
     if x.stype == "default":
         target = array_of(Chunk(x._shape, x._dtype, device))
     else:
-        target = storage.sparse.like(x, x.dtype, device)
+        target = x._chunk.storage.like(x, x.dtype, device)
     return store(name, target, x)
 
 
@@ -49,9 +49,8 @@ def store(name: str, target: Array, source: Array) -> Array:
     if to.device.gpu is not None:
         stream = to.device.gpu.uploads
     reads = [source._chunk] if to.is_covered_by(target._view) else [source._chunk, to]
-    target._keep_wanted()
     job = _Transfer(name, (to, target._view), (source._chunk, source._view))
-    engine.submit(name, job, reads, (to,), droppable=not to.exposed, stream=stream)
+    submission.record(name, job, reads, (target,), stream=stream)
     return target
 
 
@@ -70,14 +69,13 @@ def packed(name: str, x: Array) -> Array:
     if x.stype == "default":
         whole = array_of(Chunk(x.shape, x.dtype, x.device.results))
     else:
-        whole = storage.sparse.like(x, x.dtype, x.device.results)
-    whole._keep_wanted()
+        whole = x._chunk.storage.like(x, x.dtype, x.device.results)
     job = _Pack((whole._chunk, None), (x._chunk, x._view))
-    engine.submit(name, job, (x._chunk,), (whole._chunk,), droppable=True)
+    submission.record(name, job, (x._chunk,), (whole,))
     return whole
 
 
-class _Pack(engine.Job):
+class _Pack(submission.ArrayJob):
     __slots__ = ("_source", "_target")
 
     def __init__(self, target: Ref, source: Ref) -> None:
@@ -92,7 +90,7 @@ class _Pack(engine.Job):
             chunk.device.backend.copy(chunk.data(None), source.data(view))
 
 
-class _Transfer(engine.Job):
+class _Transfer(submission.ArrayJob):
     __slots__ = ("_name", "_source", "_target")
 
     def __init__(self, name: str, target: Ref, source: Ref) -> None:

@@ -134,7 +134,7 @@ class Cluster:
             self._unfinished.add(start)
             # It has no elements, and is ready when the results have come back.
             arrival = array_of(Chunk((0,), np.dtype(bool), as_device("cpu", name)))
-            arrival._keep_wanted()
+            arrival._keep_alive = engine.keep_alive(arrival._chunk)
             engine.delegate(name, start, self._loop, call.inputs, arrival._chunk)
             collect = Collect(call, f"{label} on the cluster")
             result = custom.apply(collect, arrival, shape=shape, dtype=dtype)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
-from aarray.core import transfer
+from aarray.core import submission, transfer
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.geometry import View
 
@@ -37,10 +37,10 @@ class Parcel(engine.Var):
 
 
 #: A parcel, and what keeps its copy from being dropped.
-Claim = tuple[Parcel, engine.Demand]
+Claim = tuple[Parcel, engine.KeepAlive]
 
 
-class _Copy(engine.Job):
+class _Copy(submission.ArrayJob):
     __slots__ = ("_pairs",)
 
     def __init__(self, pairs: Sequence[tuple[Ref, Parcel]]) -> None:
@@ -54,10 +54,10 @@ class _Copy(engine.Job):
 
 def _copied(name: str, arrays: Sequence[Array]) -> list[Claim]:
     parcels = [Parcel() for _ in arrays]
-    claims = [(parcel, engine.demand(parcel)) for parcel in parcels]
+    claims = [(parcel, engine.keep_alive(parcel)) for parcel in parcels]
     sources = [transfer.on_host(name, x) for x in arrays]
     job = _Copy([(x._ref(), parcel) for x, parcel in zip(sources, parcels, strict=True)])
-    engine.submit(f"a copy for {name}", job, [x._chunk for x in sources], parcels, droppable=True)
+    submission.record(f"a copy for {name}", job, [x._chunk for x in sources], (), others=parcels)
     return claims
 
 
@@ -66,7 +66,7 @@ class _Views:
 
     def __init__(self, version: int) -> None:
         self.version = version
-        self._entries: OrderedDict[View | None, tuple[Parcel, weakref.ref[engine.Demand], int]]
+        self._entries: OrderedDict[View | None, tuple[Parcel, weakref.ref[engine.KeepAlive], int]]
         self._entries = OrderedDict()
         self._nbytes = 0
 
@@ -78,7 +78,7 @@ class _Views:
         if (demand := wanted()) is not None:
             return parcel, demand
         # Without values, its copy has failed or was dropped.
-        return None if parcel.values is None else (parcel, engine.demand(parcel))
+        return None if parcel.values is None else (parcel, engine.keep_alive(parcel))
 
     def add(self, x: Array, claim: Claim) -> None:
         if x._view in self._entries:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import storage, transfer
+from aarray.core import transfer
 from aarray.core.chunk import Chunk
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
@@ -57,7 +57,7 @@ class Snapshot:
         sizes = [(x._view is None and x._chunk.nbytes) or x.nbytes for x in arrays]
         for at in [at for at, chunk in enumerate(self.chunks) if chunk.is_sparse]:
             if (stype := arrays[at].stype) == DENSE:
-                storage.sparse.note_dense_read(arrays[at])
+                self.chunks[at].storage.note_dense_read(arrays[at])
             else:
                 self.stypes[at], sizes[at] = stype, self.chunks[at].nbytes
         self.nbytes: int = sum(sizes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import aarray_engine as engine
-from aarray.core import dispatch, layouts, storage
+from aarray.core import dispatch, layouts, storage, submission
 from aarray.core.chunk import Chunk
 from aarray.core.errors import DeviceError
 from aarray.core.handle import array_of
@@ -29,9 +29,9 @@ def reorder(x: Array, tag: Layout | str | None) -> engine.Task[None]:
     if layout is None and not chunk.always_queued:
         return chunk.wait_to_read()
     _require_private(chunk, layout)
-    x._keep_wanted()
+    x._keep_alive = engine.keep_alive(chunk)
     chunk.always_queued = True
-    task = engine.submit("reorder", _Reorder(chunk, layout), (chunk,), droppable=True, alone=True)
+    task = submission.submit("reorder", _Reorder(chunk, layout), (chunk,), alone=True)
     chunk.planned = layout
     return task
 
@@ -51,7 +51,7 @@ def _require_private(chunk: Chunk, layout: Layout | None) -> None:
         )
 
 
-class _Reorder(engine.Job):
+class _Reorder(submission.ArrayJob):
     __slots__ = ("_chunk", "_layout")
 
     def __init__(self, chunk: Chunk, layout: Layout | None) -> None:

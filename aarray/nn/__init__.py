@@ -1,6 +1,5 @@
 """Network operators, with the arguments of `torch.nn.functional`."""
 
-from aarray.nn import acceleration as _acceleration
 from aarray.nn.activations import dropout, gelu, relu, sigmoid, silu
 from aarray.nn.attention import scaled_dot_product_attention
 from aarray.nn.convolution import conv2d
@@ -30,5 +29,3 @@ __all__ = [
     "silu",
     "softmax",
 ]
-
-_acceleration.install()

@@ -13,7 +13,7 @@ from aarray.core import dispatch, dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import FLOAT32, OperandType
 from aarray.core.handle import is_array
-from aarray.core.operators import Elementwise
+from aarray.core.operators import Elementwise, Primitive
 from aarray.nn.kernels import as_real, floats
 from aarray.ops import arithmetic, typing_rules
 
@@ -91,13 +91,17 @@ def _tanh_gelu(xp: Any, x: Buffer) -> Buffer:
 
 
 SIGMOID = Elementwise("sigmoid", lambda xp, x: _over_logistic(xp, 1, x), _rounded_once, cost=12)
-SILU = Elementwise("silu", lambda xp, x: _over_logistic(xp, x, x), _rounded_once, cost=12)
-GELU = Elementwise("gelu", _gelu, _rounded_once, cost=24)
-TANH_GELU = Elementwise("tanh gelu", _tanh_gelu, _rounded_once, cost=16)
+SILU = Elementwise(
+    "silu", lambda xp, x: _over_logistic(xp, x, x), _rounded_once, cost=12, primitive=Primitive.SILU
+)
+GELU = Elementwise("gelu", _gelu, _rounded_once, cost=24, primitive=Primitive.GELU)
+TANH_GELU = Elementwise(
+    "tanh gelu", _tanh_gelu, _rounded_once, cost=16, primitive=Primitive.TANH_GELU
+)
 NORMAL_CDF = Elementwise("gelu's gradient", _normal_cdf, _rounded_once, cost=24)
 WHERE_POSITIVE = Elementwise("relu's gradient", _where_positive, typing_rules.promoted("f"), cost=4)
 #: Its operands are x and 0.
-RELU = Elementwise("relu", "maximum", _like_first)
+RELU = Elementwise("relu", "maximum", _like_first, primitive=Primitive.RELU)
 
 
 def _target(name: str, x: Any, inplace: bool) -> Array | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry, host, recording
 from aarray.core.devices import Backend, Buffer
-from aarray.core.operators import Op, relative_cost
+from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn.activations import dropout
 from aarray.nn.kernels import as_real, floats, in_tiles
 from aarray.nn.probabilities import SOFTMAX
@@ -53,7 +53,7 @@ def _attention(
 
 
 #: Its inputs are q, k, v and any mask. If `by_token`, the result's heads come after its tokens.
-ATTENTION = Op(_NAME, _attention, fills=True)
+ATTENTION = Op(_NAME, _attention, fills=True, primitive=Primitive.ATTENTION)
 
 
 def scaled_dot_product_attention(

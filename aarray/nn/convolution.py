@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from aarray.core import dispatch, geometry
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
-from aarray.core.operators import Op, relative_cost
+from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding, unfolding
 from aarray.nn.kernels import floats, present, require_shape
 from aarray.nn.sliding import Window
@@ -16,7 +16,7 @@ from aarray.nn.sliding import Window
 if TYPE_CHECKING:
     from aarray.array import Array
 
-CONV2D = Op("conv2d", unfolding.convolve, fills=True)
+CONV2D = Op("conv2d", unfolding.convolve, fills=True, primitive=Primitive.CONVOLUTION)
 INPUT_GRADIENT = Op("conv2d's input gradient", unfolding.input_gradient, fills=True)
 WEIGHT_GRADIENT = Op("conv2d's weight gradient", unfolding.weight_gradient, fills=True)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch
 from aarray.core.devices import Backend, Buffer
-from aarray.core.operators import Op, relative_cost
+from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn.kernels import floats, present, require_shape, widely
 from aarray.ops.products import MATMUL
 
@@ -25,7 +25,7 @@ def _linear(
         rows += bias
 
 
-LINEAR = Op("linear", _linear, fills=True)
+LINEAR = Op("linear", _linear, fills=True, primitive=Primitive.LINEAR)
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Array:

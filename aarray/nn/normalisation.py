@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from aarray.core import dispatch, dtypes, geometry, recording
 from aarray.core.devices import Backend, Buffer
 from aarray.core.handle import is_array
-from aarray.core.operators import Op
+from aarray.core.operators import Op, Primitive
 from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
 from aarray.ops import composing, copying, creation, reductions
 
@@ -41,7 +41,7 @@ def _batch_norm(
 
 
 #: Its inputs are x, mean, variance, weight and bias.
-BATCH_NORM = Op("batch_norm", _batch_norm, cost=3, fills=True)
+BATCH_NORM = Op("batch_norm", _batch_norm, cost=3, fills=True, primitive=Primitive.BATCH_NORM)
 
 
 def batch_norm(
@@ -136,7 +136,7 @@ def _layer_norm(
 
 
 #: Its inputs are x, then weight if it `scales`, then any bias. It normalises the last `axes` axes.
-LAYER_NORM = Op("layer_norm", _layer_norm, cost=10, fills=True)
+LAYER_NORM = Op("layer_norm", _layer_norm, cost=10, fills=True, primitive=Primitive.LAYER_NORM)
 
 
 def layer_norm(

@@ -10,7 +10,7 @@ from aarray.core import dispatch, geometry
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
-from aarray.core.operators import Op, relative_cost
+from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding
 from aarray.nn.kernels import floats, in_tiles, widely
 from aarray.nn.sliding import Slide, Window
@@ -128,9 +128,9 @@ def _adaptive_unpool(backend: Backend, g: Buffer, *, out: Buffer) -> None:
             result[..., members] += source[..., at, None] / (members.stop - members.start)
 
 
-MAX_POOL2D = Op("max_pool2d", _max_pool, fills=True)
+MAX_POOL2D = Op("max_pool2d", _max_pool, fills=True, primitive=Primitive.MAX_POOL)
 WINNERS = Op("max_pool2d's indices", _winners, fills=True)
-AVG_POOL2D = Op("avg_pool2d", _avg_pool, fills=True)
+AVG_POOL2D = Op("avg_pool2d", _avg_pool, fills=True, primitive=Primitive.AVG_POOL)
 AVG_UNPOOL2D = Op("avg_pool2d's gradient", _avg_unpool, fills=True)
 ADAPTIVE_POOL2D = Op("adaptive_avg_pool2d", _adaptive_pool, fills=True)
 ADAPTIVE_UNPOOL2D = Op("adaptive_avg_pool2d's gradient", _adaptive_unpool, fills=True)

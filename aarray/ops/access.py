@@ -18,6 +18,7 @@ from aarray.core import (
     jobs,
     placement,
     storage,
+    submission,
     transfer,
 )
 from aarray.core.devices import Backend, Buffer, as_device
@@ -181,11 +182,10 @@ def copy_from(x: Array, source: Any) -> engine.Task[None]:
         else:
             gpu.transfer(target, values)
 
-    x._keep_wanted()
     reads = () if chunk.is_covered_by(x._view) else (chunk,)
     job = jobs.Call(copy, [x._ref()])
-    stream, droppable = None if gpu is None else gpu.uploads, not chunk.exposed
-    return engine.submit("copy_from", job, reads, (chunk,), droppable=droppable, stream=stream)
+    stream = None if gpu is None else gpu.uploads
+    return submission.submit("copy_from", job, reads, (x,), stream=stream)
 
 
 def _copy_foreign(name: str, backend: Backend, target: Buffer, source: Buffer) -> None:

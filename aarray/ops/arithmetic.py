@@ -11,7 +11,7 @@ from aarray.core import dtypes, geometry, host
 from aarray.core.dispatch import elementwise
 from aarray.core.dtypes import OperandType
 from aarray.core.handle import is_array
-from aarray.core.operators import Elementwise
+from aarray.core.operators import Elementwise, Primitive
 from aarray.ops.typing_rules import (
     ALL,
     BITS,
@@ -61,7 +61,7 @@ __all__ = [
     "trunc",
 ]
 
-ADD = Elementwise("add", "add", promoted(ALL))
+ADD = Elementwise("add", "add", promoted(ALL), primitive=Primitive.ADD)
 SUBTRACT = Elementwise("subtract", "subtract", promoted(NUMBERS))
 MULTIPLY = Elementwise("multiply", "multiply", promoted(ALL))
 DIVIDE = Elementwise("divide", "divide", floating(ALL), cost=2)

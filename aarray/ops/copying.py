@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import dispatch, dtypes, fperrors, geometry, host, placement, storage
+from aarray.core import dispatch, dtypes, fperrors, geometry, host, placement, storage, submission
 from aarray.core.chunk import Chunk, Ref, may_overlap
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
@@ -27,7 +27,9 @@ COPY = Elementwise("copy", None, promoted(ALL))
 def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:
     """A new array that holds `source`, broadcast and cast. A sparse one of that shape stays so."""
     if source._chunk.is_sparse and source.shape == shape:
-        return dispatch.elementwise(COPY, (source,), storage.sparse.like(source, dtype, device))
+        return dispatch.elementwise(
+            COPY, (source,), source._chunk.storage.like(source, dtype, device)
+        )
     return dispatch.elementwise(COPY, (source,), array_of(Chunk(shape, dtype, device)))
 
 
@@ -127,8 +129,8 @@ def assign(
     writes = list(dict.fromkeys(target._chunk for target in targets))
     reads = [source._chunk for _, source in pairs]
     reads += (t._chunk for t in targets if req == "add" or not t._chunk.is_covered_by(t._view))
-    if any(chunk.is_sparse for chunk in (*reads, *writes)):
-        job, work = storage.sparse.assignment(pairs, req == "add"), math.inf
+    if sparse := storage.of((*targets, *placed)):
+        job, work = sparse.assignment(pairs, req == "add"), math.inf
     else:
         job = _Assign([(target._ref(), source._ref()) for target, source in pairs], req == "add")
         work = sum(target.size * relative_cost(target.dtype) for target in targets)
@@ -138,13 +140,10 @@ def assign(
         and engine.run_now("assign", job.run, (), reads, writes)
     ):
         return engine.completed(None)
-    for target in targets:
-        target._keep_wanted()
-    exposed = any(chunk.exposed for chunk in writes)
-    return engine.submit("assign", job, reads, writes, droppable=not exposed)
+    return submission.submit("assign", job, reads, targets, work=work / dispatch.INLINE_WORK)
 
 
-class _Assign(engine.Job):
+class _Assign(submission.ArrayJob):
     __slots__ = ("_accumulates", "_pairs", "_writing")
 
     all_or_none = True

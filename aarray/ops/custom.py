@@ -6,8 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import aarray_engine as engine
-from aarray.core import dtypes, geometry, host, placement, recording
+from aarray.core import dtypes, geometry, host, placement, recording, submission
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import as_device
 from aarray.core.handle import array_of
@@ -47,15 +46,14 @@ def apply(
         inputs[0].device.results if inputs else as_device(None, "apply"),
     )
     result = array_of(chunk)
-    result._keep_wanted()
     name = f"apply({getattr(fn, '__name__', type(fn).__name__)})"
     job = _Apply(name, fn, [x._ref() for x in inputs], chunk)
-    engine.submit(name, job, [x._chunk for x in inputs], (chunk,), droppable=True)
+    submission.record(name, job, [x._chunk for x in inputs], (result,))
     op = APPLY if grad is None else APPLY_WITH_GRAD
     return recording.derived(op, inputs, {"grad": grad}, result)
 
 
-class _Apply(engine.Job):
+class _Apply(submission.ArrayJob):
     __slots__ = ("_fn", "_inputs", "_name", "_output")
 
     may_wait = True

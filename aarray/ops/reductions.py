@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, UINT64, DType
 from aarray.core.geometry import Shape
-from aarray.core.operators import Elementwise, Op, relative_cost
+from aarray.core.operators import Elementwise, Op, Primitive, relative_cost
 from aarray.ops.typing_rules import promoted
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ MAX = _reduction("max", partial(_fold, "maximum"), rows="maximum")
 MIN = _reduction("min", partial(_fold, "minimum"), rows="minimum")
 ALL = _reduction("all", partial(_fold, "logical_and"))
 ANY = _reduction("any", partial(_fold, "logical_or"))
-MEAN = _reduction("mean", _mean, rows="mean")
+MEAN = replace(_reduction("mean", _mean, rows="mean"), primitive=Primitive.MEAN)
 VAR = _reduction("var", _var, cost=8)
 STD = _reduction("std", _std, cost=8)
 ARGMAX = _reduction("argmax", partial(_locate, "argmax"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import dtypes, geometry, host, storage
+from aarray.core import dtypes, geometry, host
 from aarray.core.chunk import Chunk
 from aarray.core.geometry import Shape, View
 from aarray.core.handle import array_of, is_array, view_of
@@ -58,7 +58,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
     if copy is False:
         raise ValueError(f"reshape: copy=False, but this view needs a copy to take shape {asked}")
     if array.stype != "default":
-        storage.sparse.note_dense_read(array)
+        array._chunk.storage.note_dense_read(array)
     result = array_of(Chunk(lengths, array.dtype, array.device))
     copying.store("reshape", view_of(result, geometry.contiguous(array.shape, array.dtype)), array)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import aarray_engine as engine
+from aarray.core import fperrors
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
 from aarray.core.operators import Program, Signature, Step
@@ -29,10 +30,9 @@ def keeps_zeros(signature: Signature, scalars: list[Any]) -> bool:
 
 def dense(backend: Backend, *operands: Buffer, signature: Signature, shape: Shape) -> Buffer:
     result = backend.empty(shape, signature.result)
-    step = Step(signature, tuple(range(len(operands))), len(operands), engine.submitted_at())
-    errors = backend.run_program(Program(shape, [step], [*operands, result]))
-    if errors:
-        raise errors.pop(0)
+    step = Step(signature, tuple(range(len(operands))), len(operands))
+    for _, problem in backend.run_program(Program(shape, (step,), [*operands, result])):
+        fperrors.report(problem, signature.op.name, engine.submitted_at())
     return result
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import fperrors, jobs, placement, recording
+from aarray.core import fperrors, jobs, placement, recording, submission
 from aarray.core.chunk import Chunk, Ref, may_overlap
 from aarray.core.devices import Buffer
 from aarray.core.operators import Op
@@ -51,9 +51,8 @@ def submit(
     reads = [x._chunk for x in inputs]
     if accumulates or not target.is_covered_by(out._view):
         reads.append(target)
-    out._keep_wanted()
     job = _Compute(name, kernel, readers, (target, out._view), accumulates)
-    engine.submit(name, job, reads, (target,), droppable=not target.exposed)
+    submission.record(name, job, reads, (out,))
     return out
 
 
@@ -72,10 +71,10 @@ def create(
 
 def fetch(name: str, x: Array, function: Callable[[], Any]) -> engine.Task[Any]:
     """A task for `function()`, which reads `x`."""
-    return engine.submit(name, jobs.Call(function, ()), (x._chunk,), droppable=True, exempt=True)
+    return submission.submit(name, jobs.Call(function, ()), (x._chunk,), exempt=True)
 
 
-class _Compute(engine.Job):
+class _Compute(submission.ArrayJob):
     __slots__ = ("_accumulates", "_kernel", "_name", "_readers", "_target", "_writing")
 
     def __init__(
@@ -122,7 +121,7 @@ class _Compute(engine.Job):
         return self._writing
 
 
-class Rewrite(engine.Job):
+class Rewrite(submission.ArrayJob):
     """Runs a dense kernel's job on a copy of its sparse target's rows, and keeps the result."""
 
     __slots__ = ("_job",)
@@ -142,7 +141,7 @@ class Rewrite(engine.Job):
         return False
 
 
-class Assign(engine.Job):
+class Assign(submission.ArrayJob):
     """`assign`, where some of the arrays are on sparse chunks."""
 
     __slots__ = ("_accumulates", "_pairs", "_writing")

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import aarray_engine as engine
 from aarray.core import dispatch, geometry, host, operators
 from aarray.core.chunk import Scalar
 from aarray.core.devices import Device, as_device
@@ -15,6 +14,7 @@ from aarray.core.geometry import Shape
 from aarray.core.handle import Handle, is_array
 from aarray.core.jobs import KernelJob, Store, Update
 from aarray.core.operators import Elementwise, Op, Signature
+from aarray.core.submission import ArrayJob
 from aarray.ops.arithmetic import ADD, SUBTRACT
 from aarray.ops.copying import COPY
 from aarray.ops.products import MATMUL
@@ -79,7 +79,7 @@ class Router:
 
     def densely(
         self, job: KernelJob, inputs: Sequence[Array], outputs: Sequence[Array]
-    ) -> engine.Job:
+    ) -> ArrayJob:
         name = job.parameters.get("name", job.op.name)
         fallback.prepare(name, inputs, rewritten=outputs)
         for x in outputs:
@@ -89,7 +89,7 @@ class Router:
             return jobs.Rewrite(job)
         return job
 
-    def assignment(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> engine.Job:
+    def assignment(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> ArrayJob:
         for target, source in pairs:
             fallback.prepare("assign", [source], reads_densely=False, rewritten=_rewritten(target))
         return jobs.Assign(pairs, accumulates)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,7 @@ class Monitor(engine.Watch):
         self._has_logged = False
 
     def follow(
-        self, span: engine.Span, reads: Sequence[Any], writes: Sequence[Any], work: Any
+        self, span: engine.Span, reads: Collection[Any], writes: Collection[Any], work: Any
     ) -> engine.Follower:
         if isinstance(work, engine.Transfer):  # It has no turn on its arrays, which may change.
             reads = ()
@@ -61,7 +61,7 @@ class Monitor(engine.Watch):
 
 class _Showing(engine.Follower):
     def __init__(
-        self, monitor: Monitor, span: engine.Span, found: operands.Operands, writes: Sequence[Any]
+        self, monitor: Monitor, span: engine.Span, found: operands.Operands, writes: Collection[Any]
     ) -> None:
         self._monitor = monitor
         self._span = span

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self, TextIO
@@ -54,7 +54,7 @@ class Profile(engine.Watch):
         return super().open()
 
     def follow(
-        self, span: engine.Span, reads: Sequence[Any], writes: Sequence[Any], work: Any
+        self, span: engine.Span, reads: Collection[Any], writes: Collection[Any], work: Any
     ) -> Record:
         variables, written = {*reads, *writes}, set(writes)
         record = Record(span, operands.of(work, reads, writes), variables)

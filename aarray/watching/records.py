@@ -45,7 +45,7 @@ class Slice(NamedTuple):
 def lay_out(records: Sequence[Record]) -> dict[Record, Slice]:
     """A slice for each record, such that those of a lane nest or are apart."""
     slices = dict(_packed(record for record in records if record.span.lane is None))
-    flights: dict[tuple[object, int], tuple[int, int]] = {}
+    launches: dict[tuple[object, int], tuple[int, int]] = {}
     stream_ends: dict[object, int] = {}
     for record in sorted(records, key=lambda record: record.span.start):
         span = record.span
@@ -54,12 +54,12 @@ def lay_out(records: Sequence[Record]) -> dict[Record, Slice]:
         start, end = span.start, span.end
         if span.on_stream:  # Launches run ahead of the device, which takes them one at a time.
             key = span.lane, start
-            if key not in flights:
+            if key not in launches:
                 start = max(start, stream_ends.get(span.lane, 0))
                 stream_ends[span.lane] = end = max(start, end)
-                flights[key] = start, end
-            start, end = flights[key]
-        position, length = span.chain or (0, 1)  # The steps of a chain have no times of their own.
+                launches[key] = start, end
+            start, end = launches[key]
+        position, length = span.stage or (0, 1)  # Fused steps have no times of their own.
         edges = (start + (end - start) * step // length for step in (position, position + 1))
         slices[record] = Slice(span.lane, *edges)
     return slices

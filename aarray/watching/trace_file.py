@@ -100,8 +100,8 @@ class _Events:
         }
         if record.region is not None:
             details["label"] = record.region.path
-        if span.chain is not None:
-            details["fused"] = f"step {span.chain[0] + 1} of {span.chain[1]}"
+        if span.stage is not None:
+            details["fused"] = f"step {span.stage[0] + 1} of {span.stage[1]}"
         if span.inline:
             details["inline"] = True
         if span.failed:

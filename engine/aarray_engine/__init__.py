@@ -7,48 +7,53 @@ PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was import
 """
 
 from aarray_engine import lifecycle
-from aarray_engine.ambient import priority, submitted_at
-from aarray_engine.audit import Audit
-from aarray_engine.blocks import Block, with_block
-from aarray_engine.callsite import Site, await_from, hide_frames, warn, where
-from aarray_engine.control import configure, describe, printable, stats
-from aarray_engine.delegation import delegate
-from aarray_engine.disk import Transfer, wait_for_saves
+from aarray_engine.api.control import configure, describe, printable, stats
+from aarray_engine.api.grouping import record, submit
+from aarray_engine.api.holds import Hold
+from aarray_engine.api.inline import run_now
+from aarray_engine.api.pacing import admitted, ready
+from aarray_engine.api.pushing import push
+from aarray_engine.api.scopes import scope, wait_all
+from aarray_engine.api.submission import keep_alive
+from aarray_engine.api.var import Var
 from aarray_engine.errors import AarrayError, BlockingWarning, DeadlockError, OverloadedError
-from aarray_engine.finalisers import when_collected
-from aarray_engine.holds import Hold
-from aarray_engine.interrupts import uninterrupted
+from aarray_engine.external.delegation import delegate
+from aarray_engine.external.disk import Transfer, wait_for_saves
 from aarray_engine.lifecycle import transfer
-from aarray_engine.machine import usable_cpus, usable_memory
-from aarray_engine.operation import Chain, Demand, Job
-from aarray_engine.pushing import push
-from aarray_engine.scopes import scope, wait_all
+from aarray_engine.observe.audit import Audit
+from aarray_engine.observe.watches import Watch
+from aarray_engine.order.operation import Job, KeepAlive, Stage
+from aarray_engine.process.blocks import NotADecorator, with_block
+from aarray_engine.process.callsite import Site, await_from, hide_frames, warn, where
+from aarray_engine.process.finalisers import when_collected
+from aarray_engine.process.interrupts import uninterrupted
+from aarray_engine.process.loops import running_loop
+from aarray_engine.process.machine import usable_cpus, usable_memory
+from aarray_engine.process.moved import keep_old_names
+from aarray_engine.run.context import priority, submitted_at
+from aarray_engine.run.splitting import share
+from aarray_engine.run.streams import Launch, Stream
+from aarray_engine.run.tracing import Follower, Span
 from aarray_engine.settings import Settings, one_of, whole_number
-from aarray_engine.splitting import share
-from aarray_engine.streams import Flight, Stream
-from aarray_engine.submission import admitted, demand, hurry, ready, run_now, submit
-from aarray_engine.task import Task, completed, value_of
-from aarray_engine.tracing import Follower, Span
-from aarray_engine.var import Var
-from aarray_engine.waiting import running_loop
-from aarray_engine.watches import Watch
+from aarray_engine.wait.task import Task, completed, value_of
+from aarray_engine.wait.waiting import flush
 
 __all__ = [
     "AarrayError",
     "Audit",
-    "Block",
     "BlockingWarning",
-    "Chain",
     "DeadlockError",
-    "Demand",
-    "Flight",
     "Follower",
     "Hold",
     "Job",
+    "KeepAlive",
+    "Launch",
+    "NotADecorator",
     "OverloadedError",
     "Settings",
     "Site",
     "Span",
+    "Stage",
     "Stream",
     "Task",
     "Transfer",
@@ -59,15 +64,17 @@ __all__ = [
     "completed",
     "configure",
     "delegate",
-    "demand",
     "describe",
+    "flush",
     "hide_frames",
-    "hurry",
+    "keep_alive",
+    "keep_old_names",
     "one_of",
     "printable",
     "priority",
     "push",
     "ready",
+    "record",
     "run_now",
     "running_loop",
     "scope",
@@ -90,3 +97,15 @@ __all__ = [
 ]
 
 lifecycle.install()
+keep_old_names(
+    __name__,
+    {
+        "ambient": "run.context",
+        "control": "api.control",
+        "pushing": "api.pushing",
+        "scopes": "api.scopes",
+        "submission": "api.pacing",
+        "task": "wait.task",
+        "var": "api.var",
+    },
+)

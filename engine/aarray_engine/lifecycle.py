@@ -12,13 +12,10 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from aarray_engine import ambient, batches, failures, guard, interrupts, threads, waiting
-from aarray_engine.backlog import backlog
-from aarray_engine.disk import Transfer, disk, submit
 from aarray_engine.errors import AarrayError
-from aarray_engine.guard import lock
-from aarray_engine.interrupts import interruptibly, uninterrupted
-from aarray_engine.operation import (
+from aarray_engine.external.disk import Transfer, disk, submit
+from aarray_engine.order import failures
+from aarray_engine.order.operation import (
     DONE,
     FUNCTION,
     HOLD,
@@ -30,10 +27,14 @@ from aarray_engine.operation import (
     WAIT,
     Operation,
 )
-from aarray_engine.scheduler import mark, scheduler
+from aarray_engine.process import guard, interrupts, threads
+from aarray_engine.process.guard import lock
+from aarray_engine.process.interrupts import interruptibly, uninterrupted
+from aarray_engine.run import context
+from aarray_engine.run.engine import engine
 from aarray_engine.settings import settings
-from aarray_engine.task import Task
-from aarray_engine.watcher import watcher
+from aarray_engine.wait import waiting
+from aarray_engine.wait.task import Task
 
 _POLL_SECONDS = 0.002
 _KEEPER_SECONDS = 0.05
@@ -83,7 +84,7 @@ def _keep_alive() -> None:
 @uninterrupted
 def _before_fork() -> None:
     """Wait for the array work that can finish. A pushed function may never, so it is left."""
-    in_kernel = any(op.kind is not HOLD for op in ambient.enclosing())
+    in_kernel = any(op.kind is not HOLD for op in context.enclosing())
     if not in_kernel and waiting.running_loop() is None and not guard.is_locked_here():
         _drain(_earlier_kernels(), math.inf)
 
@@ -91,7 +92,7 @@ def _before_fork() -> None:
 def _earlier_kernels() -> Callable[[Operation], bool]:
     """A test for the kernels submitted so far, and those that earlier work waits for."""
     with lock:
-        earlier = set(backlog.operations)
+        earlier = set(engine.backlog.operations)
 
     def is_needed(op: Operation) -> bool:
         waiters = op.waiters or ()
@@ -142,53 +143,48 @@ def _drain(is_needed: Callable[[Operation], bool], timeout: float) -> None:
         while time.monotonic() < deadline:
             with lock:
                 # Other functions that are stuck must not keep a needed one from starting.
-                others = sum(op.kind is FUNCTION and not is_needed(op) for op in scheduler.running)
-                scheduler.lent += others - lent
+                others = sum(op.kind is FUNCTION and not is_needed(op) for op in engine.running)
+                engine.lent += others - lent
                 lent = others
-                scheduler.release_batches(batches.open_batches.values())
+                engine.close_all()
                 if not any(map(is_needed, _moving())):
                     return
             interruptibly(time.sleep, _POLL_SECONDS)
     finally:
         with lock:
-            scheduler.lent -= lent
+            engine.lent -= lent
 
 
 def _moving() -> list[Operation]:
     """The operations that are running or free to start, less kernels that are in a wait."""
     stalled: set[Operation] = set()
-    if scheduler.lent:
-        for op in backlog.operations:
+    if engine.lent:
+        for op in engine.backlog.operations:
             for waiter in op.waiters or ():
                 stalled.update(waiter.holding)
-    entries = (*scheduler.ready.entries, *scheduler.deferred.entries)
+    entries = (*engine.ready.entries, *engine.deferred.entries)
     ready = [op for _, _, op in entries if op.state is READY]
-    if scheduler.launchers.busy:
-        on_streams = (op for op in backlog.operations if op.stream or op.state is LAUNCHED)
+    if engine.launchers.busy:
+        on_streams = (op for op in engine.backlog.operations if op.stream or op.state is LAUNCHED)
         ready += (op for op in on_streams if op.state in (READY, LAUNCHED))
-    return [op for op in (*scheduler.running, *ready, *disk.moving()) if op not in stalled]
+    return [op for op in (*engine.running, *ready, *disk.moving()) if op not in stalled]
 
 
 def _reset() -> None:
     """In a forked child: forget the parent's threads, and fail the work that was left."""
     global _keeper
     try:
-        own = ambient.enclosing()
-        left = [op for op in backlog.operations if op not in own]
+        own = context.enclosing()
+        left = [op for op in engine.backlog.operations if op not in own]
         interrupts.forget_threads()
-        scheduler.forget_threads()
-        watcher.forget_thread()
+        engine.forget_threads()
         disk.forget_all()
         _keeper = None
-        guard.errands = SimpleQueue()  # The parent's watcher may have left the old one locked.
-        batches.open_batches.clear()
-        backlog.room_waits.clear()
+        guard.deferred = SimpleQueue()  # The parent's watcher may have left the old one locked.
         for report in failures.unscoped:
             report.logged = True  # The parent does that.
         failures.unscoped.clear()
         failures.unscoped.collectors = 0
-        for op in backlog.operations:
-            op.waiters = None
         for op in left:
             _fail_in_child(op)
     finally:
@@ -206,15 +202,15 @@ def _fail_in_child(op: Operation) -> None:
     failure.report.seen = True
     started = op.state in (RUNNING, LAUNCHED)
     changes_nothing = op.kind is WAIT or (op.kind is HOLD and not started)
-    mark(op, failure, spoilt=started, writes=not changes_nothing)
-    scheduler.retire(op, [])
+    engine.fail(op, failure, spoilt=started, writes=not changes_nothing)
+    engine.retire(op, [])
 
 
 @uninterrupted
 def _before_exit() -> None:
     # Of the pending work, only a pushed function or a save can matter once the process has gone.
     with lock:
-        functions = [op for op in backlog.operations if op.kind is FUNCTION]
+        functions = [op for op in engine.backlog.operations if op.kind is FUNCTION]
 
     def is_needed(_op: Operation) -> bool:
         while functions and functions[-1].state is DONE:
@@ -231,7 +227,7 @@ def _before_exit() -> None:
             failures.logger.error("Ctrl-C ended the wait for %s, which may be lost", save)
     # A library that is unloaded under a running kernel, as BLAS would be, can crash or hang.
     with lock:
-        scheduler.exiting = True
+        engine.exiting = True
     with contextlib.suppress(KeyboardInterrupt):
         _drain(_is_running_kernel, settings.exit_timeout)
     with lock:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from aarray_engine import machine
+from aarray_engine.process import machine
 
 Parser = Callable[[Any], Any]
 

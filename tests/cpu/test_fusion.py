@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
-from aarray_engine.guard import lock
-from aarray_engine.scheduler import scheduler
-from aarray_engine.watcher import watcher
+from aarray_engine.process.guard import lock
+from aarray_engine.run.engine import engine
 from tests.promises.helpers import (
     KernelError,
     counted,
@@ -21,11 +20,7 @@ from tests.promises.helpers import (
 
 LARGE = 1 << 22
 
-
-@pytest.fixture(autouse=True)
-def no_pause_ends_a_batch(monkeypatch):
-    """So that a slow machine cannot cut a chain in two. Waits still end batches."""
-    monkeypatch.setattr(watcher, "_tick", lambda: None)
+pytestmark = pytest.mark.usefixtures("no_clock")
 
 
 @contextmanager
@@ -213,7 +208,7 @@ def test_a_shuffled_queue_keeps_nothing_of_fused_operations(tiny_tiles):
         y = (x + 1) * (x + 2)  # Both sums are ready, and one joins the other's chain.
         y.wait_to_read().result()
         with lock:
-            assert not scheduler.ready.entries
+            assert not engine.ready.entries
 
 
 def test_a_warning_comes_once_from_the_line_of_its_step(tiny_tiles):

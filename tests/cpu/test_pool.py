@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.backends.cpu.pool import ALIGNMENT, MIN_POOLED_BYTES, Pool
+from aarray.backends.pool import ALIGNMENT, MIN_POOLED_BYTES, Pool
 
 SIZE = 2 * MIN_POOLED_BYTES
 BYTE = np.dtype("uint8")

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
 from aarray.backends.cpu import tiles
-from tests.cpu.test_fusion import fusing, no_pause_ends_a_batch, values  # noqa: F401
+from tests.cpu.test_fusion import fusing, values
+
+pytestmark = pytest.mark.usefixtures("no_clock")
 
 
 def softmax(xp, x):

@@ -2,9 +2,9 @@
 
 import aarray as aa
 from aarray.core.devices import as_device
-from aarray_engine.backlog import backlog
-from aarray_engine.operation import LAUNCHED
-from aarray_engine.submission import hurry
+from aarray_engine import flush
+from aarray_engine.order.operation import LAUNCHED
+from aarray_engine.run.engine import engine
 from tests.promises.helpers import until
 
 
@@ -15,8 +15,8 @@ def cuda_stream(purpose, device="cuda:0"):
 
 def until_launched():
     """Wait until every operation that has not finished is on the device."""
-    hurry()
-    until(lambda: all(op.state is LAUNCHED for op in list(backlog.operations)))
+    flush()
+    until(lambda: all(op.state is LAUNCHED for op in list(engine.backlog.operations)))
 
 
 def ready(values, device="cuda:0"):

@@ -53,13 +53,13 @@ def test_every_expression_agrees_with_the_cpu(gpu, dtype):
         for one in filter(codegen.compiles, signatures(dtype)):
             inputs, out = operands_for(one, values), np.ones(values.shape[1], one.stored)
             at = len(hosts) + len(inputs)
-            steps.append(Step(one, tuple(range(len(hosts), at)), at, None))
+            steps.append(Step(one, tuple(range(len(hosts), at)), at))
             hosts += [*inputs, out.copy()]
             one.on_host(*inputs, out)
             expected.append(out)
     slots = [*map(backend.xp.asarray, hosts)]
     backend.run_program(Program(values.shape[1:], steps, slots))
-    for (one, _, at, _), wanted in zip(steps, expected, strict=True):
+    for (one, _, at), wanted in zip(steps, expected, strict=True):
         actual, context = slots[at].get(), f"{one.op.name} into {one.stored}"
         if kind(one.stored) != "f":
             np.testing.assert_array_equal(actual, wanted, context)
@@ -102,12 +102,12 @@ def test_a_chain_is_one_cached_kernel(sim):
 def test_a_program_is_cut_at_folds_and_at_steps_with_no_expression(sim):
     backend, host = as_device("cuda:0", "test").backend, np.arange(6, dtype=F4).reshape(2, 3)
     steps = [
-        Step(signature("square", [F4]), (0,), 1, None),
-        Step(signature("mean", [F4]), (1,), 2, None),
-        Step(signature("sqrt", [F4]), (2,), 3, None),
-        Step(signature("divide", [F4, F4]), (0, 3), 4, None),
-        Step(signature("add", [F4, F4]), (4, 1), 5, None),
-        Step(signature("nextafter", [F4, F4]), (5, 5), 6, None),
+        Step(signature("square", [F4]), (0,), 1),
+        Step(signature("mean", [F4]), (1,), 2),
+        Step(signature("sqrt", [F4]), (2,), 3),
+        Step(signature("divide", [F4, F4]), (0, 3), 4),
+        Step(signature("add", [F4, F4]), (4, 1), 5),
+        Step(signature("nextafter", [F4, F4]), (5, 5), 6),
     ]
     slots = [backend.xp.asarray(host), *[None] * 5, backend.empty(host.shape, F4)]
     backend.run_program(Program(host.shape, steps, slots, {2, 3}))
@@ -118,7 +118,7 @@ def test_a_program_is_cut_at_folds_and_at_steps_with_no_expression(sim):
 
 def test_a_run_stays_within_its_slots_and_frees_its_temporaries():
     add = signature("add", [F4, F4])
-    steps = [Step(add, (at, at), at + 1, None) for at in range(6)]
+    steps = [Step(add, (at, at), at + 1) for at in range(6)]
     program = Program((2,), steps, ["first", *[None] * 5, "last"])
     runs = list(programs.runs(program, lambda _: True, lambda *_: "temporary", max_slots=3))
     assert [run.start for run in runs] == [0, 2, 4]

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import aarray as aa
-from aarray_engine import threads
+from aarray_engine.process import threads
 from tests.cuda.conftest import ON_GPU, simulated
 from tests.promises.helpers import PATIENCE, collect_garbage, run_script
 from tests.test_docs import ROOT

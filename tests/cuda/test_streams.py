@@ -11,7 +11,7 @@ import aarray as aa
 import aarray_engine
 from aarray.backends.cuda import runtime
 from aarray.core.devices import as_device
-from aarray_engine import streams as engine_streams
+from aarray_engine.run import streams as engine_streams
 from tests.cuda.helpers import cuda_stream, ready, until_launched
 from tests.programs import cancel
 from tests.promises.helpers import PATIENCE, counted, needs_prompt_frees, pending, until
@@ -127,7 +127,7 @@ def test_transfers_overlap_with_computing(sim):
 
 @pytest.mark.parametrize("purpose", ["compute", "uploads", "downloads"])
 def test_a_stream_takes_what_waits_by_priority(sim, monkeypatch, purpose):
-    monkeypatch.setattr(engine_streams, "MAX_FLIGHTS", 1)
+    monkeypatch.setattr(engine_streams, "MAX_LAUNCHES", 1)
     source = ready(VALUES, "cpu_pinned" if purpose == "uploads" else "cuda:0")
     place, order = "cpu_pinned" if purpose == "downloads" else "cuda:0", []
     aa.configure(workers=1)

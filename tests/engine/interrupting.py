@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 import pytest
 
 import aarray_engine as engine
-from aarray_engine import ambient, guard, submission
-from aarray_engine.scheduler import scheduler
+from aarray_engine.api import pacing
+from aarray_engine.process import guard
+from aarray_engine.run import context
+from aarray_engine.run.engine import engine as state
 
 from .helpers import PATIENCE, until
 
@@ -98,12 +100,12 @@ def assert_sound():
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert not guard.is_locked_here()
     assert guard.this_thread.is_free
-    assert not (ambient.enclosing() or ambient.open_scopes() or ambient.current_priority.get())
-    assert not submission._is_admitted.get()
+    assert not (context.enclosing() or context.open_scopes() or context.current_priority.get())
+    assert not pacing.is_admitted.get()
     with suppress(engine.AarrayError):  # What the interruption failed.
         engine.wait_all().result(PATIENCE)
     until(lambda: len(engine.describe().splitlines()) == 1)
     left = engine.stats()
     for name in ("pending", "pending_bytes", "running", "holds", "waiters"):
         assert left[name] == 0, name
-    assert scheduler.lent == 0
+    assert state.lent == 0

@@ -92,7 +92,7 @@ def test_shutdown_does_not_wait_for_a_lock_that_a_stopped_thread_holds():
 def test_a_spare_thread_serves_from_the_first_moment_of_exit():
     """Python 3.12 refuses threads a little before it marks the main thread as ended."""
     done = run_script("""
-        from aarray_engine import threads
+        from aarray_engine.process import threads
 
         def refuse(thread):
             raise RuntimeError("can't create new thread at interpreter shutdown")

@@ -2,18 +2,8 @@ import re
 
 import pytest
 
-from aarray_engine import (
-    Var,
-    batches,
-    configure,
-    describe,
-    guard,
-    push,
-    run_now,
-    stats,
-    submit,
-    wait_all,
-)
+from aarray_engine import Var, configure, describe, push, run_now, stats, submit, wait_all
+from aarray_engine.run.engine import engine
 
 from .helpers import Call, fail, in_thread, nothing, occupy, until_waiters
 
@@ -77,10 +67,7 @@ def test_describe_does_not_call_a_reorder_a_read():
         assert f"; rearranges {v!r} after a write hold" in describe()
 
 
-def test_configure_with_no_changes_releases_no_batch(monkeypatch):
-    batch = batches.Batch("key")
-    with guard.lock:  # Or the watcher would release it.
-        monkeypatch.setitem(batches.open_batches, "key", batch)
-        assert configure()["workers"] == 2
-        assert batch.open
-        monkeypatch.undo()
+def test_configure_with_no_changes_closes_no_group(no_clock):
+    submit("step", Call(nothing), work=1)
+    assert configure()["workers"] == 2
+    assert [group.name for group in engine.open_groups] == ["step"]

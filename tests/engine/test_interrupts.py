@@ -4,6 +4,7 @@ import asyncio
 import dis
 import inspect
 import signal
+import sys
 import threading
 from contextlib import suppress
 
@@ -214,6 +215,19 @@ def test_asyncio_still_turns_ctrl_c_into_a_cancellation():
         asyncio.run(main())
     assert log == ["cancelled"]
     assert_sound()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no add_signal_handler")
+async def test_a_loops_own_signal_handler_is_left_in_place():
+    """Replacing it would clear its `SA_RESTART`."""
+    loop, before = asyncio.get_running_loop(), signal.getsignal(signal.SIGINT)
+    loop.add_signal_handler(signal.SIGINT, nothing)
+    try:
+        installed = signal.getsignal(signal.SIGINT)
+        assert engine.uninterrupted(signal.getsignal)(signal.SIGINT) is installed
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+        signal.signal(signal.SIGINT, before)
 
 
 def test_other_threads_leave_the_handler_alone():

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from aarray_engine import machine as module
 from aarray_engine import usable_cpus, usable_memory
+from aarray_engine.process import machine as module
 
 V1 = "5:memory:/pod/app\n4:cpu,cpuacct:/pod/app\n1:name=systemd:/\n"
 V2 = "0::/pod/app\n"

@@ -4,7 +4,8 @@ from functools import partial
 
 import pytest
 
-from aarray_engine import DeadlockError, Var, configure, push, ready_queue, run_now, wait_all
+from aarray_engine import DeadlockError, Var, configure, push, run_now, wait_all
+from aarray_engine.run import ready_queue
 
 from .helpers import PATIENCE, fail, in_thread, nothing
 

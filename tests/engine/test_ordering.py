@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aarray_engine.operation import VarState
-from aarray_engine.ordering import Ticket, is_readable
+from aarray_engine.order.lines import Ticket, is_readable
+from aarray_engine.order.operation import VarState
 
 LINES = 3
 subsets = st.lists(st.integers(0, LINES - 1), max_size=LINES)
@@ -30,7 +30,7 @@ def join(reads=(), writes=(), borrowed=None):
 
 def leave(ticket):
     granted = []
-    ticket.leave(granted)
+    ticket.leave([*ticket.turns], granted)
     return granted
 
 

@@ -246,7 +246,7 @@ def test_a_finished_save_keeps_no_array_alive(path):
     x = aa.ones(3)
     chunk, save = weakref.ref(x.var), aa.save(path, x)
     save.result(PATIENCE)
-    assert x.var.loans == ()
+    assert x.var.copies_on_write == ()
     del x
     until(lambda: chunk() is None or (gc.collect() and False))
 

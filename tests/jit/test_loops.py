@@ -10,13 +10,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
 from aarray.backends import expressions, jit
-from aarray.backends.jit import compiling, launch, source
+from aarray.backends.jit import compiling, source, table
 from aarray.backends.jit.compiling import Compiler
 from aarray.core import dispatch
 from aarray.core.operators import ELEMENTWISE
-from tests.cpu.test_fusion import no_pause_ends_a_batch, values  # noqa: F401
+from tests.cpu.test_fusion import values
 from tests.cpu.test_rows import random_program, softmax, standardised
 from tests.programs.calls import edge_values as integers
+
+pytestmark = pytest.mark.usefixtures("no_clock")
 
 pytest.importorskip("numba")
 
@@ -24,13 +26,13 @@ pytest.importorskip("numba")
 @pytest.fixture(autouse=True)
 def compiler(monkeypatch, tiny_tiles):
     """A compiler with no loops yet, which counts their `launches` and takes small chains too."""
-    fresh, run = Compiler(), launch.Launch.run
+    fresh, run = Compiler(), table.Table.run
     fresh.launches = []
     monkeypatch.setattr(jit, "compiler", fresh)
     monkeypatch.setattr(jit, "MIN_WORK", 1)
-    monkeypatch.setattr(launch, "GRAIN", 128)
-    monkeypatch.setattr(launch, "_CLAIMS", 2)
-    monkeypatch.setattr(launch.Launch, "run", lambda *a: (fresh.launches.append(a[1]), run(*a)))
+    monkeypatch.setattr(table, "GRAIN", 128)
+    monkeypatch.setattr(table, "_CLAIMS", 2)
+    monkeypatch.setattr(table.Table, "run", lambda *a: fresh.launches.append(a[1]) or run(*a))
     aa.configure(jit=True)
     with np.errstate(all="ignore"):
         yield fresh

@@ -22,4 +22,4 @@ def back_end(request, engine_settings, monkeypatch):
     if chosen == "onednn":
         if library.current() is None:
             pytest.skip("oneDNN is not installed")
-        monkeypatch.setattr(dispatch, "INLINE_WORK", 0)
+        monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)

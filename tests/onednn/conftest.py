@@ -11,7 +11,7 @@ def onednn(engine_settings, monkeypatch):
     aa.configure(onednn=True)
     if library.current() is None:
         pytest.skip("oneDNN is not installed")
-    monkeypatch.setattr(dispatch, "INLINE_WORK", 0)
+    monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)
     monkeypatch.setattr(reordering, "MIN_ELEMENTS", 1)
     return library.current()
 

@@ -11,6 +11,8 @@ from aarray import nn
 from aarray.backends.onednn import layers, primitives
 from tests.onednn.helpers import assert_as_numpy, norm, ready
 
+pytestmark = pytest.mark.usefixtures("no_clock")
+
 
 @pytest.fixture
 def convolutions(monkeypatch):
@@ -24,14 +26,6 @@ def convolutions(monkeypatch):
 
     monkeypatch.setattr(layers, "convolve", noting)
     return found
-
-
-@pytest.fixture(autouse=True)
-def no_clock(monkeypatch):
-    """Only a wait releases a batch, however slow the machine."""
-    monkeypatch.setattr(
-        "aarray_engine.batches.Batch.stale", property(lambda _: False, lambda *_: None)
-    )
 
 
 class Block:

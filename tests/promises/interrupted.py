@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 import aarray as aa
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from tests.promises.helpers import PATIENCE
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from tests.engine.interrupting import at_each_step, usual_handler  # noqa: F401
 from tests.promises.helpers import pending, until
 from tests.promises.interrupted import CALLS, Arrays, read

@@ -23,7 +23,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from tests.engine.interrupting import assert_sound, at_each_step, ignored_interrupts
 from tests.promises.helpers import PATIENCE, pending, until
 from tests.promises.interrupted import CALLS, Arrays, read

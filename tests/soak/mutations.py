@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[2]
 SOURCES = ("aarray", "engine")
 ADDED = "tests/soak/test_mutations.py"
 ORDER = "tests/promises/test_order.py"
+GROUPS = "tests/engine/test_groups.py"
+FUSION = "tests/cpu/test_fusion.py"
 
 
 class Mutation(NamedTuple):
@@ -24,14 +26,15 @@ class Mutation(NamedTuple):
 
 MUTATIONS = {
     "a writer does not wait for readers": Mutation(
-        "turn = Turn(line, True)",
-        "turn = last if (last := line.last_turn) and not last.exclusive else Turn(line, True)",
+        "if turn is None or turn.exclusive or exclusive:",
+        "if turn is None or turn.exclusive:",
         ORDER,
     ),
     "a reader joins an earlier turn, past a writer": Mutation(
-        "turn = Turn(line, alone)",
-        "turn = last if (last := turn and turn.previous) and not (last.exclusive or alone) "
-        "else Turn(line, alone)",
+        "turn = last = line.last_turn\n",
+        "turn = last = line.last_turn\n"
+        "            if last and last.previous and not (last.previous.exclusive or exclusive):\n"
+        "                turn = last.previous\n",
         ORDER,
     ),
     "a writer that withdraws lets readers past an earlier one": Mutation(
@@ -40,8 +43,8 @@ MUTATIONS = {
         f"{ADDED}::test_a_withdrawal_lets_no_reader_past_a_writer",
     ),
     "a priority overtakes a dependency": Mutation(
-        "elif not op.blocked:",
-        "elif not op.blocked or op.priority > 0:",
+        "op.is_open or op.blocked:",
+        "op.is_open or (op.blocked and op.priority <= 0):",
         "tests/engine/test_priorities.py",
     ),
     "inline work ignores a pending reader": Mutation(
@@ -55,33 +58,46 @@ MUTATIONS = {
         f"{ADDED}::test_a_small_read_waits_for_a_write_that_has_a_reader_behind_it",
     ),
     "a job is dropped though a later one needs it": Mutation(
-        "needs.append(wanted.lease)",
+        "lease.needs.append(kept.lease)",
         "pass",
         "tests/promises/test_backlog.py",
     ),
     "a reorder shares its turn with readers": Mutation(
-        "op.alone = alone",
-        "op.alone = False",
+        "group.work, group.alone = work, alone",
+        "group.work = work",
         "tests/layout/test_ordering.py",
     ),
     "wait_to_write does not wait for readers": Mutation("op.follow(reader)", "pass", ORDER),
-    "fusion gathers across a write": Mutation(
-        "all(blocker in group for blocker in op.blockers())",
-        "True",
-        "tests/cpu/test_fusion.py",
+    "a later step takes no lock on what it reads": Mutation("unjoined.append(var)", "pass", GROUPS),
+    "a later step writes in a turn that it shares": Mutation(
+        "len(turn.members) > 1", "False", GROUPS
     ),
-    "fusion does not store a value that later work reads": Mutation(
-        "not group.keys() >= turn.members.keys()",
-        "False",
-        "tests/cpu/test_fusion.py",
+    "a later step's write leaves its turn shared": Mutation(
+        "group.turns[var].exclusive = True", "pass", GROUPS
+    ),
+    "an await sees a later step": Mutation("group.modes = None  #", "pass  #", GROUPS),
+    "a group lets readers in before its last write": Mutation(
+        "written.difference_update(var for step in self._left for var in step.writes)",
+        "pass",
+        GROUPS,
+    ),
+    "a value that later work reads is not stored": Mutation(
+        "turn is not None and turn.exclusive and self._group in turn.members", "True", FUSION
+    ),
+    "a step moves ahead of the write that it reads": Mutation(
+        "[last_write[chunk] for chunk in reads if chunk in last_write]", "[]", FUSION
+    ),
+    "a write moves ahead of an earlier read": Mutation(
+        "after += (stage for chunk in writes for stage in users.get(chunk, ()))", "pass", FUSION
     ),
     "fusion runs overlapping views tile by tile": Mutation(
-        "not self._keeps_elements_apart(job)",
-        "False",
-        "tests/cpu/test_fusion.py",
+        "not self._keeps_elements_apart(slots)", "False", FUSION
+    ),
+    "a layer's follower moves ahead of a write": Mutation(
+        "not start <= at < position", "True", "tests/onednn/test_chains.py"
     ),
     "work does not wait for what a GPU has launched": Mutation(
-        "in_flight and streams.follow_flights(op)",
+        "self.launchers.busy and streams.follow_launches(op)",
         "False",
         "tests/cuda/test_streams.py",
     ),

@@ -25,7 +25,7 @@ import pytest
 import aarray as aa
 import aarray_engine as engine
 from aarray.core.handle import Handle
-from aarray_engine.operation import Operation
+from aarray_engine.order.operation import Operation
 from tests import programs
 from tests.conftest import tiny_tiles
 from tests.cuda import standin

@@ -1,7 +1,7 @@
 """The mutations still fit the sources. Also, cases that only a mutation showed to be missing."""
 
 import aarray as aa
-from aarray_engine.operation import VarState
+from aarray_engine.order.operation import VarState
 from tests.engine.test_ordering import join, leave
 from tests.promises.helpers import occupy
 from tests.soak import mutations

@@ -6,15 +6,16 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 import aarray_engine as engine
-from aarray.backends import jit
-from aarray.backends.cpu import blas, folding, pool, reordering, steps, tiles, totals
-from aarray.core import accelerators, devices
+from aarray.backends import pool
+from aarray.backends.cpu import blas, chains, folding, reordering, steps
+from aarray.backends.onednn import fusing, recognising
+from aarray.backends.onednn.reordering import try_reorder
+from aarray.core import devices
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.errors import DeviceError
@@ -26,8 +27,6 @@ T = TypeVar("T")
 PART_WORK: float = 1 << 19
 MAX_PARTS = 64
 
-_compiled_or_by_tiles = partial(jit.run_program, by_tiles=tiles.run_program)
-
 
 class CpuBackend:
     """See `Backend` for what each member does."""
@@ -36,7 +35,9 @@ class CpuBackend:
     empty = staticmethod(pool.buffers.empty)
     fold = staticmethod(folding.fold)
     step = staticmethod(steps.step)
-    run_program = staticmethod(partial(totals.run_program, run=_compiled_or_by_tiles))
+    run_program = staticmethod(chains.run_program)
+    plan = staticmethod(fusing.stages)
+    chooses_layout = staticmethod(recognising.chooses_layout)
     prepare = staticmethod(blas.limit_threads)
 
     def adopt(self, result: Buffer, dtype: DType, inputs: list[Buffer]) -> Buffer:
@@ -66,7 +67,7 @@ class CpuBackend:
         )
 
     def reorder(self, target: Laid, source: Laid) -> None:
-        if not any(attempt(target, source) for attempt in accelerators.reorders):
+        if not try_reorder(target, source):
             reordering.reorder(self, target, source)
 
     def spread(self, part: Callable[[slice], T], length: int, work: float) -> list[T]:

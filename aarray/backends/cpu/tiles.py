@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import aarray_engine as engine
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from aarray.core import fperrors
 from aarray.core.dtypes import DType
-from aarray.core.geometry import merged_axes
+from aarray.core.fperrors import Problems
+from aarray.core.geometry import Shape, merged_axes
 from aarray.core.operators import Program
 
 #: The bytes of one slot's tile: the best size for the cache, and the most that it grows to.
@@ -30,131 +33,124 @@ Kind = tuple[DType, bool]
 _growth = 1
 
 
-def run_program(*programs: Program) -> dict[int, BaseException]:
-    problems: dict[tuple[int, str], None] = {}
-    running: dict[int, int] = {}  # The step that each thread is at.
-    with fperrors.collecting(lambda p: problems.setdefault((running[threading.get_ident()], p))):
-        for program in programs:
-            if 0 not in program.shape:
-                _Tiling(program, running).run()
-    errors: dict[int, BaseException] = {}
-    for position, problem in problems:
-        step = programs[0].steps[position]
-        try:
-            fperrors.report(problem, step.signature.op.name, step.site)
-        except Exception as error:
-            errors.setdefault(position, error.with_traceback(None))
-    return errors
+class Tiling:
+    """How programs of one form are cut up. It keeps none of their buffers.
 
+    A tile is a run of positions along one axis, at one index of the axes before it.
+    """
 
-class _Tiling:
-    """A tile is a run of positions along one axis, at one index of the axes before it."""
-
-    def __init__(self, program: Program, running: dict[int, int]) -> None:
-        self._running = running
-        self._steps = program.steps
-        self._slots: list[Any] = list(program.slots)
-        self._narrow = program.narrow
-        self._scratch_kinds, self._home_of = _allocate_scratch(program)
-        self._scratch: dict[int, list[Any]] = {}
-        size = math.prod(program.shape)
+    def __init__(self, program: Program) -> None:
+        shape, steps, slots, narrow = program
+        self.scratch_kinds, home_of = _allocate_scratch(program)
+        self.calls = [
+            (
+                signature.on_host,
+                operator.itemgetter(*(home_of.get(at, at) for at in (*inputs, output))),
+            )
+            for signature, inputs, output in steps
+        ]
+        size = math.prod(shape)
         widest = max(
             dtype.itemsize
-            for step in program.steps
+            for step in steps
             for dtype in (*step.signature.computes, step.signature.stored)
         )
-        self._min_tile = max(MIN_TILE_BYTES // widest, program.shape[-1] if program.narrow else 1)
-        if len(program.steps) == 1 and program.narrow:  # A lone fold keeps nothing in cache.
-            self._min_tile = max(self._min_tile, min(MAX_TILE_BYTES // widest, size // 4))
-        wide_scratch = sum(not is_narrow for _, is_narrow in self._scratch_kinds)
+        self.min_tile = max(MIN_TILE_BYTES // widest, shape[-1] if narrow else 1)
+        if len(steps) == 1 and narrow:  # A lone fold keeps nothing in cache.
+            self.min_tile = max(self.min_tile, min(MAX_TILE_BYTES // widest, size // 4))
+        wide_scratch = sum(not is_narrow for _, is_narrow in self.scratch_kinds)
         # Large tiles must still leave every worker a share, and keep the scratch small.
-        self._max_tile = min(MAX_TILE_BYTES // widest, size // (8 * max(wide_scratch, 2)))
-        self._max_tile = max(self._max_tile, self._min_tile)
-        self._tiles = -(-size // self._min_tile)
-        self._tiled: list[int] = []
-        self._shape = self._flatten(program.shape) if self._tiles > 1 else program.shape
+        self.max_tile = min(MAX_TILE_BYTES // widest, size // (8 * max(wide_scratch, 2)))
+        self.max_tile = max(self.max_tile, self.min_tile)
+        self.tiles = -(-size // self.min_tile)
+        if self.tiles == 1:
+            return
+        full = {
+            at: np.broadcast_to(slot, (*shape[:-1], slot.shape[-1]) if narrow else shape)
+            for at, slot in enumerate(slots)
+            if slot is not None and slot.ndim
+        }
+        kept = len(shape) - bool(narrow)  # Rows stay whole, and so stay an axis.
+        merged = tuple(n for n, _ in merged_axes(shape[:kept], [x.strides for x in full.values()]))
+        #: For each slot that is cut: the shape that it broadcasts to, and that with axes merged.
+        self.shapes = {at: (x.shape, merged + x.shape[kept:]) for at, x in full.items()}
+        shape = merged + shape[kept:]
+        axis = next(at for at in range(len(shape)) if math.prod(shape[at + 1 :]) <= self.min_tile)
+        self.outer, self.length, self.row_shape = shape[:axis], shape[axis], shape[axis + 1 :]
+        self.row_size = math.prod(self.row_shape)
+        self.rows = math.prod(shape[: axis + 1])
+        self.columns = shape[-1] if len(shape) > 1 else 0
+
+    def run(self, program: Program) -> Problems:
+        problems: Problems = []
+        if self.tiles == 1:
+            self.run_steps([*program.slots, *self.new_scratch(program.shape)], problems)
+        else:
+            engine.share(_Run(self, program.slots, problems).run_tile, self.tiles - 1)
+        return problems
+
+    def new_scratch(self, shape: Shape) -> list[Any]:
+        return [
+            pool.buffers.empty((*shape[:-1], 1) if is_narrow else shape, dtype)
+            for dtype, is_narrow in self.scratch_kinds
+        ]
+
+    def run_steps(self, slots: list[Any], problems: Problems, columns: int = 0) -> None:
+        found: dict[str, int] = {}
+        in_context = fperrors.collecting(found).run
+        if columns >= _MIN_UNBUFFERED_ROW:
+            # NumPy copies a broadcast operand into its buffer unless a row fills that buffer.
+            in_context(np.setbufsize, min(columns // 16 * 16, np.getbufsize()))
+        for position, (call, arguments) in enumerate(self.calls):
+            in_context(call, *arguments(slots))
+            if found:
+                problems += [(position, problem) for problem in found]
+                found.clear()
+
+
+class _Run:
+    """One program's tiles, which the workers take in turn."""
+
+    def __init__(self, tiling: Tiling, slots: Sequence[Any], problems: Problems) -> None:
+        self._tiling, self._slots, self._problems = tiling, [*slots], problems
+        for at, (full, merged) in tiling.shapes.items():
+            slot = slots[at] if slots[at].shape == full else np.broadcast_to(slots[at], full)
+            self._slots[at] = slot.reshape(merged, copy=False)
+        self._scratch: dict[int, list[Any]] = {}  # By thread.
         self._lock = threading.Lock()
         self._next_row = 0
 
-    def _flatten(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        slots = self._slots
-        self._tiled = [at for at, slot in enumerate(slots) if slot is not None and slot.ndim]
-        for at in self._tiled:
-            wanted = (*shape[:-1], slots[at].shape[-1]) if self._narrow else shape
-            if slots[at].shape != wanted:
-                slots[at] = np.broadcast_to(slots[at], wanted)
-        kept = len(shape) - bool(self._narrow)  # Rows stay whole, and so stay an axis.
-        runs = merged_axes(shape[:kept], [slots[at].strides for at in self._tiled])
-        merged = tuple(length for length, _ in runs)
-        for at in self._tiled:
-            slots[at] = slots[at].reshape(merged + slots[at].shape[kept:], copy=False)
-        return merged + shape[kept:]
-
-    def _new_scratch(self, shape: tuple[int, ...]) -> list[Any]:
-        return [
-            pool.buffers.empty((*shape[:-1], 1) if is_narrow else shape, dtype)
-            for dtype, is_narrow in self._scratch_kinds
-        ]
-
-    def run(self) -> None:
-        if self._tiles == 1:
-            self._run_steps(self._slots, self._new_scratch(self._shape))
-            return
-        if len(self._shape) > 1 and self._shape[-1] >= _MIN_UNBUFFERED_ROW:
-            # NumPy copies a broadcast operand into its buffer unless a row fills that buffer.
-            np.setbufsize(min(self._shape[-1] // 16 * 16, np.getbufsize()))
-        axis = next(
-            axis
-            for axis in range(len(self._shape))
-            if math.prod(self._shape[axis + 1 :]) <= self._min_tile
-        )
-        self._outer, self._length = self._shape[:axis], self._shape[axis]
-        self._row_shape = self._shape[axis + 1 :]
-        self._row_size = math.prod(self._row_shape)
-        self._rows = math.prod(self._shape[: axis + 1])
-        engine.share(self._run_tile, self._tiles - 1)
-
-    def _run_tile(self) -> bool:
+    def run_tile(self) -> bool:
+        """Returns whether any are left."""
         global _growth
-        wanted = min(self._min_tile * _growth, self._max_tile) // self._row_size
+        tiling = self._tiling
+        wanted = min(tiling.min_tile * _growth, tiling.max_tile) // tiling.row_size
         with self._lock:
-            if self._next_row == self._rows:
+            if self._next_row == tiling.rows:
                 return False
-            outer, start = divmod(self._next_row, self._length)
-            rows = min(wanted, self._length - start)
+            outer, start = divmod(self._next_row, tiling.length)
+            rows = min(wanted, tiling.length - start)
             self._next_row += rows
         where: Any = slice(start, start + rows)
-        if self._outer:
-            where = (*np.unravel_index(outer, self._outer), where)
+        if tiling.outer:
+            where = (*np.unravel_index(outer, tiling.outer), where)
         slots = self._slots.copy()
-        for at in self._tiled:
+        for at in tiling.shapes:
             slots[at] = slots[at][where]
-        scratch = self._scratch_for(rows)
+        thread = threading.get_ident()
+        if thread not in self._scratch:
+            shape = (tiling.max_tile // tiling.row_size, *tiling.row_shape)
+            self._scratch[thread] = tiling.new_scratch(shape)
+        slots += [buffer[:rows] for buffer in self._scratch[thread]]
         began, cpu_began = time.perf_counter(), time.thread_time()
-        self._run_steps(slots, scratch)
+        tiling.run_steps(slots, self._problems, tiling.columns)
         worked = time.thread_time() - cpu_began
         waited = time.perf_counter() - began - worked
         if waited > worked / 4:
             _growth = min(_growth * 2, MAX_TILE_BYTES // MIN_TILE_BYTES)
         elif waited < worked / 32:
             _growth = max(_growth - 1, 1)
-        return True
-
-    def _scratch_for(self, rows: int) -> list[Any]:
-        thread = threading.get_ident()
-        if thread not in self._scratch:
-            shape = (self._max_tile // self._row_size, *self._row_shape)
-            self._scratch[thread] = self._new_scratch(shape)
-        return [buffer[:rows] for buffer in self._scratch[thread]]
-
-    def _run_steps(self, slots: list[Any], scratch: list[Any]) -> None:
-        slots += scratch
-        for at, home in self._home_of.items():
-            slots[at] = slots[home]
-        running, thread = self._running, threading.get_ident()
-        for position, (signature, inputs, output, _) in enumerate(self._steps):
-            running[thread] = position
-            signature.on_host(*[slots[at] for at in inputs], slots[output])
+        return self._next_row < tiling.rows
 
 
 def _allocate_scratch(program: Program) -> tuple[list[Kind], dict[int, int]]:

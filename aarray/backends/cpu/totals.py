@@ -9,18 +9,15 @@ import numpy as np
 
 from aarray.backends.cpu import folding
 from aarray.core import fperrors
+from aarray.core.fperrors import Problems
 from aarray.core.operators import Program
 
 #: Fixed, so that a total does not depend on the tiles or the workers.
 ROW = 1 << 12
 
-Errors = dict[int, BaseException]
 
-
-def run_program(*programs: Program, run: Callable[..., Errors]) -> Errors:
-    shape, steps, slots, narrow = programs[0]
-    if len(shape) != 1 or not narrow:
-        return run(*programs)
+def run_program(program: Program, run: Callable[[Program], Problems]) -> Problems:
+    shape, steps, slots, narrow = program
     (length,) = shape
     rows, rest = divmod(length, ROW)
     folds = {step.output: at for at, step in enumerate(steps) if step.output in narrow}
@@ -39,20 +36,16 @@ def run_program(*programs: Program, run: Callable[..., Errors]) -> Errors:
 
         return Program((count, width), steps, [cut(*pair) for pair in enumerate(slots)], narrow)
 
-    errors = run(piece(0, rows, ROW), *([piece(rows, 1, rest)] if rest else []))
+    def add_up(how: str, values: Any, total: Any) -> None:
+        if how == "mean":
+            values[:rows] *= ROW / length
+            values[rows:] *= rest / length
+        folding.fold_rows("add" if how == "mean" else how, values[None], total[None])
+
+    problems = run(piece(0, rows, ROW)) + (run(piece(rows, 1, rest)) if rest else [])
     for at, position in folds.items():
-        how, values, total = str(steps[position].signature.op.kernel), parts[at][:, 0], slots[at]
-        if total is None:
-            continue
-        problems: dict[str, None] = {}
-        with fperrors.collecting(problems.setdefault):
-            if how == "mean":
-                values[:rows] *= ROW / length
-                values[rows:] *= rest / length
-            folding.fold_rows("add" if how == "mean" else how, values[None], total[None])
-        try:
-            for problem in problems:
-                fperrors.report(problem, steps[position].signature.op.name, steps[position].site)
-        except Exception as error:
-            errors.setdefault(position, error.with_traceback(None))
-    return errors
+        if slots[at] is not None:
+            how = str(steps[position].signature.op.kernel)
+            _, found = fperrors.collect(add_up, how, parts[at][:, 0], slots[at])
+            problems += ((position, problem) for problem in found)
+    return problems

@@ -14,8 +14,10 @@ from aarray.backends.cuda import codegen, namespace
 from aarray.core import dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
+from aarray.core.fperrors import Problems
 from aarray.core.geometry import Shape
 from aarray.core.operators import Program, Signature
+from aarray.plan import planner
 
 T = TypeVar("T")
 
@@ -26,6 +28,7 @@ class CudaKernels:
     """See `Backend` for what each member does."""
 
     xp: Any = namespace
+    plan = staticmethod(planner.stages)
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
         return cupy.empty(shape, dtype)
@@ -59,19 +62,21 @@ class CudaKernels:
     def step(self, signature: Signature) -> Callable[..., object]:
         return partial(self._fold_rows if signature.op.folds else self._by_ufuncs, signature)
 
-    def run_program(self, *given: Program) -> dict[int, BaseException]:
-        for program in given:
-            if 0 in program.shape:
-                continue
-            _require_whole_powers(program)
-            most = codegen.max_slots(len(program.shape))
-            for run in programs.runs(program, codegen.compiles, self.empty, most):
-                if run.compiles:
-                    codegen.launch(run.program)
-                else:
-                    ((signature, inputs, output, _),) = run.program.steps
-                    self.step(signature)(*(run.program.slots[at] for at in (*inputs, output)))
-        return {}
+    def chooses_layout(self, job: object) -> bool:
+        return False
+
+    def run_program(self, program: Program) -> Problems:
+        if 0 in program.shape:
+            return []
+        _require_whole_powers(program)
+        most = codegen.max_slots(len(program.shape))
+        for run in programs.runs(program, codegen.compiles, self.empty, most):
+            if run.compiles:
+                codegen.launch(run.program)
+            else:
+                ((signature, inputs, output),) = run.program.steps
+                self.step(signature)(*(run.program.slots[at] for at in (*inputs, output)))
+        return []
 
     def prepare(self) -> None:
         pass
@@ -104,7 +109,7 @@ class CudaKernels:
 
 def _require_whole_powers(program: Program) -> None:
     """A step whose values can make it fail is never fused, so its operands are stored."""
-    signature, inputs, _, _ = program.steps[0]
+    signature, inputs, _ = program.steps[0]
     if signature.op.kernel == "power" and dtypes.kind(signature.result) == "i":
         exponent = program.slots[inputs[1]]
         if (exponent if isinstance(exponent, np.ndarray) else exponent.min()) < 0:

@@ -17,13 +17,13 @@ from aarray.backends.cuda import runtime
 
 T = TypeVar("T")
 
-_flight: ContextVar[engine.Flight] = ContextVar("aarray flight")
+_current_launch: ContextVar[engine.Launch] = ContextVar("aarray launch")
 _streams: weakref.WeakSet[engine.Stream] = weakref.WeakSet()
 
 
 def keep(memory: object) -> None:
     """Keep host memory alive until the operation that is being launched has finished."""
-    _flight.get().kept.append(memory)
+    _current_launch.get().kept.append(memory)
 
 
 class _Stream(engine.Stream):
@@ -32,16 +32,16 @@ class _Stream(engine.Stream):
         self._number = number
         _streams.add(self)
 
-    def launch(self, flight: engine.Flight, work: Callable[[], T]) -> T:
+    def launch(self, launch: engine.Launch, work: Callable[[], T]) -> T:
         runtime.require_health()
         try:
-            return self._launch(flight, work)
+            return self._launch(launch, work)
         except RuntimeError as error:
             if runtime.is_sticky(error):
                 raise self._failed(error) from error
             raise
 
-    def _launch(self, flight: engine.Flight, work: Callable[[], T]) -> T:
+    def _launch(self, launch: engine.Launch, work: Callable[[], T]) -> T:
         raise NotImplementedError
 
     def prepare_thread(self) -> None:
@@ -50,30 +50,30 @@ class _Stream(engine.Stream):
             with suppress(RuntimeError):  # The first launch reports it.
                 cupy.cuda.Device(self._number).use()
 
-    def finish(self, flight: engine.Flight) -> None:
-        if flight.event is not None and runtime.fault is None:
+    def finish(self, launch: engine.Launch) -> None:
+        if launch.event is not None and runtime.fault is None:
             try:
                 with cupy.cuda.Device(self._number):
-                    flight.event.synchronize()
+                    launch.event.synchronize()
                     # Another GPU's failure does not show in this one's events.
-                    for earlier in flight.after:
+                    for earlier in launch.after:
                         if earlier.event is not None and not earlier.has_finished:
                             earlier.event.synchronize()
             except RuntimeError as error:
                 raise self._failed(error) from error
         runtime.require_health()
 
-    def _record(self, flight: engine.Flight, stream: Any) -> None:
+    def _record(self, launch: engine.Launch, stream: Any) -> None:
         # The pool takes a block back with its last reference, whichever stream still uses it.
-        self._keep_buffers(flight)
+        self._keep_buffers(launch)
         try:
             # Without `block`, the waiter would spin on a core.
-            flight.event = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
+            launch.event = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
         except RuntimeError as error:
             raise self._failed(error) from error
 
-    def _keep_buffers(self, flight: engine.Flight) -> None:
-        flight.kept += [getattr(chunk, "buffer", None) for chunk in flight.variables]
+    def _keep_buffers(self, launch: engine.Launch) -> None:
+        launch.kept += [getattr(chunk, "buffer", None) for chunk in launch.variables]
 
     def _failed(self, error: Exception) -> Exception:
         return runtime.give_up(f"cuda:{self._number}", error)
@@ -87,21 +87,21 @@ class OwnStream(_Stream):
         self._stream: Any = None
         self._making = threading.Lock()
 
-    def _launch(self, flight: engine.Flight, work: Callable[[], T]) -> T:
+    def _launch(self, launch: engine.Launch, work: Callable[[], T]) -> T:
         stream = self._stream or self._make()
         allocate = partial(_allocate, cupy.cuda.get_allocator())
         with cupy.cuda.Device(self._number), stream, cupy.cuda.using_allocator(allocate):
-            token = _flight.set(flight)
-            self._keep_buffers(flight)  # Before too, since a write may replace one.
+            token = _current_launch.set(launch)
+            self._keep_buffers(launch)  # Before too, since a write may replace one.
             try:
-                self._order(flight, stream)
+                self._order(launch, stream)
                 return work()
             finally:
-                _flight.reset(token)
-                self._record(flight, stream)  # What failed part-way may have launched something.
+                _current_launch.reset(token)
+                self._record(launch, stream)  # What failed part-way may have launched something.
 
-    def _order(self, flight: engine.Flight, stream: Any) -> None:
-        for earlier in flight.after:
+    def _order(self, launch: engine.Launch, stream: Any) -> None:
+        for earlier in launch.after:
             if earlier.event is not None:
                 stream.wait_event(earlier.event)
 
@@ -120,15 +120,15 @@ class OwnStream(_Stream):
 class CallersStream(_Stream):
     """Stands for whichever stream is current where the user's own CuPy code has run."""
 
-    def _launch(self, flight: engine.Flight, work: Callable[[], T]) -> T:
+    def _launch(self, launch: engine.Launch, work: Callable[[], T]) -> T:
         with cupy.cuda.Device(self._number):
-            self._record(flight, cupy.cuda.get_current_stream())
+            self._record(launch, cupy.cuda.get_current_stream())
         return work()
 
 
 def _allocate(allocator: Callable[[int], T], nbytes: int) -> T:
     with suppress(cupy.cuda.memory.OutOfMemoryError):
         return allocator(nbytes)
-    for stream in list(_streams):  # Work in flight may be all that keeps some memory.
+    for stream in list(_streams):  # Work on the device may be all that keeps some memory.
         stream.drain()
     return allocator(nbytes)

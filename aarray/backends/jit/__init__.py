@@ -9,71 +9,76 @@ from contextvars import ContextVar
 from typing import Any
 
 import aarray_engine as engine
-from aarray.backends.jit import launch, source
+from aarray.backends import pool
+from aarray.backends.jit import source, table
 from aarray.backends.jit.compiling import compiler, is_installed
 from aarray.backends.programs import runs
 from aarray.core import fperrors
-from aarray.core.devices import as_device
+from aarray.core.fperrors import Problems
 from aarray.core.operators import Program
 from aarray.core.settings import settings
 
-Errors = dict[int, BaseException]
-
-#: Below this, in float32 additions, laying a program out takes as long as its loop would save.
-MIN_WORK: float = 1 << 17
+#: Below this, in float32 additions, calling a loop takes as long as it would save.
+MIN_WORK: float = 1 << 16
 # A split stores whole values between its runs, which only enough compiled steps pay for.
 _STEPS_PER_SPLIT = 8
 
 _warming: ContextVar[tuple[WarmUp, ...]] = ContextVar("aarray warm_up", default=())
 
-
-def run_program(*programs: Program, by_tiles: Callable[..., Errors]) -> Errors:
-    """The programs have the same steps."""
-    # A loop reports no floating-point problems, so it cannot raise for one.
-    if not (settings.jit and is_installed()) or fperrors.can_raise():
-        return by_tiles(*programs)
-    errors: Errors = {}
-    for program in programs:
-        errors = _run(program, by_tiles) | errors
-    return errors
+Runner = Callable[[Program], Problems]
 
 
-def _run(program: Program, by_tiles: Callable[..., Errors]) -> Errors:
-    signatures = [step.signature for step in program.steps]
-    cost = sum(signature.cost for signature in signatures)
-    if math.prod(program.shape) * cost < MIN_WORK:
-        return by_tiles(program)
-    misfits = sum(not source.can_compile(signature) for signature in signatures)
-    if misfits:
-        is_worthwhile = not program.narrow and len(signatures) >= misfits * _STEPS_PER_SPLIT
-    else:  # For one cheap step, NumPy's own loop is as good.
-        is_worthwhile = len(signatures) > 1 or cost >= 8 or bool(program.narrow)
-    prepared = launch.prepare(program) if is_worthwhile else None
-    if prepared is None:
-        return by_tiles(program)
-    if loop := compiler.loops.get(prepared.structure):
-        prepared.run(loop)
-        return {}
-    is_wanted = any(block.is_open for block in _warming.get())
-    if misfits and (is_wanted or prepared.structure in compiler.loops):
-        compiler.note_run(prepared.structure, 0, is_wanted)
-        return _run_split(program, by_tiles)
-    began = time.perf_counter()
-    errors = by_tiles(program)
-    compiler.note_run(prepared.structure, time.perf_counter() - began, is_wanted)
-    return errors
+class Chain:
+    """Runs programs of one form: by their loop once that is compiled, and until then `by_tiles`."""
 
+    def __init__(self, program: Program, by_tiles: Runner, run_part: Runner) -> None:
+        self._by_tiles, self._run_part = by_tiles, run_part
+        signatures = [step.signature for step in program.steps]
+        cost = sum(signature.cost for signature in signatures)
+        self._is_large = math.prod(program.shape) * cost >= MIN_WORK
+        self._is_laid_out = False
+        self._cost, self._misfits = cost, 0
+        self._table: table.Table | None = None
 
-def _run_split(program: Program, by_tiles: Callable[..., Errors]) -> Errors:
-    empty = as_device("cpu", "a chain").backend.empty
-    errors: Errors = {}
-    for start, _, part in runs(program, source.can_compile, empty, len(program.slots)):
-        # The slots of other runs would only make the structure differ from chain to chain.
-        used = {at for step in part.steps for at in (*step.inputs, step.output)}
-        slots = [slot if at in used else None for at, slot in enumerate(part.slots)]
-        for position, error in _run(part._replace(slots=slots), by_tiles).items():
-            errors[start + position] = error
-    return errors
+    def _lay_out(self, program: Program) -> None:
+        count = len(program.steps)
+        self._misfits = sum(not source.can_compile(step.signature) for step in program.steps)
+        if self._misfits:
+            is_worthwhile = not program.narrow and count >= self._misfits * _STEPS_PER_SPLIT
+        else:  # For one cheap step, NumPy's own loop is as good.
+            is_worthwhile = count > 1 or self._cost >= 8 or bool(program.narrow)
+        self._table = table.lay_out(program) if is_worthwhile else None
+        self._is_large, self._is_laid_out = self._table is not None, True
+
+    def run(self, program: Program) -> Problems:
+        # A loop reports no floating-point problems, so it cannot raise for one.
+        if not (self._is_large and settings.jit and is_installed()) or fperrors.can_raise():
+            return self._by_tiles(program)
+        if not self._is_laid_out:
+            self._lay_out(program)
+        if self._table is None:
+            return self._by_tiles(program)
+        structure = self._table.structure
+        if loop := compiler.loops.get(structure):
+            return [] if self._table.run(loop, program.slots) else self._by_tiles(program)
+        is_wanted = any(block.is_open for block in _warming.get())
+        if self._misfits and (is_wanted or structure in compiler.loops):
+            compiler.note_run(structure, 0, is_wanted)
+            return self._run_split(program)
+        began = time.perf_counter()
+        problems = self._by_tiles(program)
+        compiler.note_run(structure, time.perf_counter() - began, is_wanted)
+        return problems
+
+    def _run_split(self, program: Program) -> Problems:
+        problems: Problems = []
+        parts = runs(program, source.can_compile, pool.buffers.empty, len(program.slots))
+        for start, _, part in parts:
+            # The slots of other runs would only make the structure differ from chain to chain.
+            used = {at for step in part.steps for at in (*step.inputs, step.output)}
+            slots = [slot if at in used else None for at, slot in enumerate(part.slots)]
+            problems += [(start + at, p) for at, p in self._run_part(part._replace(slots=slots))]
+        return problems
 
 
 class WarmUp:
@@ -84,7 +89,6 @@ class WarmUp:
         self._scope = engine.scope()
 
     def __enter__(self) -> None:
-        engine.hurry()  # Or earlier work would join the block's first chain, and so change it.
         self._scope.__enter__()
         self.is_open = True
         _warming.set((*(block for block in _warming.get() if block.is_open), self))

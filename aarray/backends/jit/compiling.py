@@ -31,7 +31,7 @@ _THREAD_NAME = "aarray-compiler"
 
 
 class Compiled(NamedTuple):
-    call: Callable[[int, int], int]
+    call: Callable[[Any, int], int]
     scratch: int  # Bytes for each column.
     owner: object  # Keeps the code alive.
 

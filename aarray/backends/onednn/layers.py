@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from aarray.backends.cpu import pool as buffer_pool
+from aarray.backends import pool as buffer_pool
 from aarray.backends.onednn import memory, primitives, weights
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import ANY, FLOAT32, Format

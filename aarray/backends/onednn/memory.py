@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from aarray.backends.onednn.library import Handle, Library, UnsupportedError
 from aarray.core import layouts
 from aarray.core.devices import Buffer

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from aarray.backends.onednn import memory
 from aarray.backends.onednn.library import Handle, Library, UnsupportedError
 from aarray.backends.onednn.memory import ANY, Format, describe, dims

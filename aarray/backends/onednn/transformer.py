@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from aarray.backends.cpu import pool
+from aarray.backends import pool
 from aarray.backends.onednn import primitives, weights
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import ANY, FLOAT32, Format

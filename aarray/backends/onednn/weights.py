@@ -40,7 +40,7 @@ class _Entry:
     buffers: tuple[Buffer, Buffer]
     last_use: int
     nbytes: int
-    versions: list[int]
+    versions: list[object]
     watches: list[weakref.ref[Chunk]]
 
 
@@ -77,13 +77,14 @@ def prepared(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buf
     return entry.buffers
 
 
-def _version_in_turn(chunk: Chunk) -> int:
-    """The version being read. In a chain, `chunk.version` counts the writes queued behind too."""
+def _version_in_turn(chunk: Chunk) -> object:
+    """The version being read. `chunk.version` counts the writes queued behind it too."""
     turn = chunk.last_turn
     assert turn is not None
     while (earlier := turn.previous) is not None:
         turn = earlier
-    return turn.version
+    # A group that writes the chunk too passes through versions that are not told apart.
+    return object() if turn.exclusive else turn.version
 
 
 def _trim() -> None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aarray_engine import threads
+from aarray_engine.process import threads
 
 active = None
 

@@ -1,0 +1,179 @@
+"""Says which steps go to oneDNN, and describes them to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from aarray.backends.onednn import library, network, primitives
+from aarray.backends.onednn.memory import FLOAT32
+from aarray.backends.onednn.network import POINTWISE, Layer
+from aarray.backends.onednn.primitives import Motion
+from aarray.backends.onednn.weights import Filters
+from aarray.core import recording
+from aarray.core.chunk import Operand, Ref
+from aarray.core.elementwise import ElementwiseJob
+from aarray.core.geometry import Shape
+from aarray.core.jobs import Create
+from aarray.core.operators import Primitive
+
+#: oneDNN adds a window up in order, which loses precision, and compiles code for each column.
+MAX_POOLED = 1024
+
+_ON_PICTURES = {Primitive.CONVOLUTION, Primitive.MAX_POOL, Primitive.AVG_POOL}
+#: Only these start a network. The others go to oneDNN if an input is from one.
+STARTS = {*_ON_PICTURES, Primitive.LINEAR}
+
+
+def chooses_layout(job: Create) -> bool:
+    (output, *_), primitive = job.outputs, job.op.primitive
+    follows = primitive is Primitive.BATCH_NORM and job.inputs[0][0].always_queued
+    return (
+        (primitive in _ON_PICTURES or follows)
+        and len(output.shape) == 4
+        and output.dtype == FLOAT32
+        and not output.exposed
+        and library.may_exist()
+    )
+
+
+def _shape(ref: Ref) -> Shape:
+    shape: Shape = (ref[1] or ref[0]).shape
+    return shape
+
+
+def _motion(window: Any) -> Motion:
+    _, _, stride, dilation, before, after, _ = zip(*window, strict=True)
+    return Motion(stride, dilation, before, after)
+
+
+def _convolve(job: Create) -> Layer:
+    _, weight, *bias = job.inputs
+    (output,), groups, shape = job.outputs, job.parameters["groups"], _shape(weight)
+    if groups > 1:
+        shape = (groups, shape[0] // groups, *shape[1:])
+    filters, motion = (
+        Filters(shape, weight, bias[0] if bias else None),
+        _motion(job.parameters["window"]),
+    )
+    return network.Convolve(job, job.inputs, output, filters, motion)
+
+
+def _linear(job: Create) -> Layer | None:
+    x, weight, *bias = job.inputs
+    # Packing pays only for a weight that is used again unchanged. But within a network OpenBLAS's
+    # threads would spin after the product, and slow the next layer.
+    is_fleeting = weight[0].exposed or type(weight[0]) is Operand or recording.is_being_recorded()
+    if is_fleeting and not x[0].is_from_network:
+        return None
+    filters = Filters(_shape(weight), weight, bias[0] if bias else None)
+    return network.Project(job, job.inputs, job.outputs[0], filters)
+
+
+def _normalise_rows(job: Create) -> Layer | None:
+    if len(job.inputs) != 3 or not job.inputs[0][0].is_from_network:
+        return None
+    return network.NormaliseRows(job, job.inputs, job.outputs[0], job.parameters["eps"])
+
+
+def _attend(job: Create) -> Layer | None:
+    shapes = [*map(_shape, job.inputs[:3])]
+    if any(len(shape) != 4 or shape[:2] != shapes[0][:2] for shape in shapes):
+        return None
+    if not any(chunk.is_from_network for chunk, _ in job.inputs):
+        return None
+    return network.Attend(job, job.inputs, job.outputs[0], **job.parameters)
+
+
+def _normalise(job: Create) -> Layer | None:
+    x, *norm = job.inputs
+    shape = _shape(x)
+    if len(shape) != 4 or not x[0].is_from_network:
+        return None
+    filters = Filters((shape[1], 1, 1, 1, 1), None, None, tuple(norm), job.parameters["eps"])
+    return network.Normalise(job, job.inputs, job.outputs[0], filters, POINTWISE)
+
+
+def _pool(job: Create) -> Layer | None:
+    (output,), window = job.outputs, job.parameters["window"]
+    size = window[0].size, window[1].size
+    if len(output.shape) != 4 or math.prod(size) > MAX_POOLED or job.parameters.get("divisor"):
+        return None
+    # With ceil_mode the last window overhangs the padding.
+    reach = tuple((s.count - 1) * s.stride + s.span - s.before - s.length for s in window)
+    motion = _motion(window)
+    after = tuple(map(max, reach, motion.after))
+    if job.op.primitive is Primitive.MAX_POOL:
+        if motion.dilation != (1, 1):
+            return None  # A window might meet only padding, and then has no -inf to give.
+        kind = primitives.MAXIMUM
+    elif not job.parameters["padded"]:
+        kind = primitives.MEAN_WITHOUT_PADDING
+    elif after == motion.after:
+        kind = primitives.MEAN_WITH_PADDING
+    else:
+        return None
+    motion = motion._replace(after=after)
+    return network.Pool(job, job.inputs, output, kind, size, motion, output.shape)
+
+
+def _mean(job: Create) -> Layer | None:
+    """The mean of each plane, which is how a network's pictures become vectors."""
+    (x,), shape = job.inputs, _shape(job.inputs[0])
+    if not x[0].is_from_network or len(shape) != 4 or sorted(job.parameters["axes"]) != [2, 3]:
+        return None
+    if shape[2] * shape[3] > MAX_POOLED:
+        return None
+    kind, target = primitives.MEAN_WITH_PADDING, (*shape[:2], 1, 1)
+    return network.Pool(job, job.inputs, job.outputs[0], kind, shape[2:], POINTWISE, target)
+
+
+def _follow(kind: Callable[..., Layer], count: int, job: ElementwiseJob) -> Layer | None:
+    """An elementwise step whose first `count` operands are whole arrays."""
+    inputs, (output, view) = job.operands[:count], job.target
+    for x in inputs:
+        if type(x) is not tuple or x[1] is not None or x[0].shape != job.shape:
+            return None
+    is_new = view is None and output.buffer is None and output not in job.reads
+    if not is_new or not any(chunk.is_from_network for chunk, _ in inputs):
+        return None
+    return kind(job, inputs, output)
+
+
+def _activate(activation: int) -> Callable[[ElementwiseJob], Layer | None]:
+    return partial(_follow, partial(network.Activate, activation=activation), 1)
+
+
+_DESCRIBERS: dict[Primitive, Callable[[Any], Layer | None]] = {
+    Primitive.CONVOLUTION: _convolve,
+    Primitive.LINEAR: _linear,
+    Primitive.MAX_POOL: _pool,
+    Primitive.AVG_POOL: _pool,
+    Primitive.BATCH_NORM: _normalise,
+    Primitive.LAYER_NORM: _normalise_rows,
+    Primitive.ATTENTION: _attend,
+    Primitive.MEAN: _mean,
+    Primitive.ADD: partial(_follow, network.Add, 2),
+    Primitive.RELU: _activate(primitives.RELU),
+    Primitive.GELU: _activate(primitives.GELU),
+    Primitive.TANH_GELU: _activate(primitives.TANH_GELU),
+    Primitive.SILU: _activate(primitives.SILU),
+}
+
+
+def describe(job: Any) -> Layer | None:
+    """The step as a layer, if oneDNN can run it. Its result is then from a network."""
+    if type(job) not in (Create, ElementwiseJob) or job.op.primitive is None:
+        return None
+    layer = _DESCRIBERS[job.op.primitive](job)
+    if layer is None or layer.output.device.shared_memory or layer.output.device.pinned_memory:
+        return None
+    floats = layer.inputs[:3] if isinstance(layer, network.Attend) else layer.inputs
+    for chunk, view in (*floats, (layer.output, None)):
+        seen = view or chunk
+        if seen.dtype != FLOAT32 or 0 in seen.shape:
+            return None
+    layer.output.is_from_network = True
+    return layer

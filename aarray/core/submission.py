@@ -1,0 +1,110 @@
+"""Hands a job to the engine. All queued work on arrays passes through here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import aarray_engine as engine
+from aarray.core import fperrors
+from aarray.core.unpacking import Unpacking
+
+if TYPE_CHECKING:
+    from aarray.core.chunk import Chunk
+    from aarray.core.handle import Handle
+    from aarray.core.operators import Elementwise, Op
+
+
+class ArrayJob(engine.Job):
+    """A job on chunks. In a group, their back end plans how it runs."""
+
+    __slots__ = ()
+
+    #: If false, the chunks that it writes are made plain while it runs.
+    knows_layouts = False
+    op: Op | Elementwise | None = None
+
+    def plan(self, steps: Sequence[Any], private: Collection[Any]) -> Iterable[engine.Stage]:
+        chunks: Sequence[Chunk] = self.writes or self.reads
+        if not chunks or (self.op is None and len(steps) == 1):
+            return super().plan(steps, private)
+        return chunks[0].device.backend.plan(steps, private)
+
+
+def record(
+    name: str,
+    job: ArrayJob,
+    reads: Sequence[engine.Var],
+    outputs: Sequence[Handle],
+    work: float = math.inf,
+    family: Hashable = None,
+    task: engine.Task[Any] | None = None,
+    droppable: bool = True,
+    exempt: bool = False,
+    stream: engine.Stream | None = None,
+    alone: bool = False,
+    others: Sequence[engine.Var] = (),
+) -> None:
+    """Queue `job` to write `outputs`, and any `others`. See the engine's `record` for the rest."""
+    writes: list[Any] = [*others]
+    for x in outputs:
+        chunk = x._chunk
+        writes.append(chunk)
+        # Asked each time: the collector cuts the link if the array outlives a garbage cycle.
+        (x if x._base is None else x._base)._keep_alive = engine.keep_alive(chunk)
+        if chunk.exposed:
+            droppable = False
+    if outputs and not job.knows_layouts:
+        job = _OnPlain(job)
+    modes = fperrors.modes()
+    engine.record(
+        name, job, reads, writes, work, family, modes, droppable, task, exempt, stream, alone
+    )
+
+
+def submit(
+    name: str,
+    job: ArrayJob,
+    reads: Sequence[engine.Var],
+    outputs: Sequence[Handle] = (),
+    **how: Any,
+) -> engine.Task[Any]:
+    """`record`, with a task for what the job returns."""
+    task: engine.Task[Any] = engine.Task(None)
+    record(name, job, reads, outputs, task=task, **how)
+    return task
+
+
+class _OnPlain(ArrayJob):
+    """Runs a job that knows nothing of layouts. Any chunk may have one by the time it runs."""
+
+    __slots__ = ("_job", "_started", "all_or_none", "may_wait")
+
+    def __init__(self, job: ArrayJob) -> None:
+        self._job = job
+        self._started = False
+        self.all_or_none, self.may_wait = job.all_or_none, job.may_wait
+
+    def run(self) -> object:
+        unpackings = [Unpacking(chunk) for chunk in {*self.writes} if chunk.always_queued]
+        try:
+            for unpacking in unpackings:
+                unpacking.open()
+            self._started = True
+            result = self._job.run()
+            for unpacking in unpackings:
+                unpacking.prepare_close()
+        except BaseException:
+            for unpacking in unpackings:
+                unpacking.discard()
+            raise
+        for unpacking in unpackings:
+            unpacking.close()
+        return result
+
+    def has_written(self) -> bool:
+        return self._started and self._job.has_written()
+
+    def shown(self) -> tuple[Sequence[Any], Sequence[Any]] | None:
+        return self._job.shown()

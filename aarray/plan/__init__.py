@@ -1,0 +1,1 @@
+"""Plans how a group of recorded steps runs."""

@@ -1,0 +1,1 @@
+"""The calls that put work in line."""

@@ -1,0 +1,280 @@
+"""Records steps into groups, so that a whole request is one operation for the engine.
+
+A group takes its place in line with its first step, and stays open for more. It joins the lines
+of a later step's variables as that step is recorded. It is closed, and so may start, when its task
+yields or waits, when anything lines up behind it, or when the clock finds it idle.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Hashable, Sequence
+from threading import get_ident
+from typing import Any
+
+from aarray_engine.api import pacing, submission
+from aarray_engine.order.lines import Turn
+from aarray_engine.order.operation import (
+    DONE,
+    KERNEL,
+    SHORT_WORK,
+    Group,
+    Job,
+    Lease,
+    Operation,
+    VarState,
+)
+from aarray_engine.process import callsite
+from aarray_engine.process.guard import is_locked_here, lock
+from aarray_engine.process.interrupts import uninterrupted
+from aarray_engine.run import context, streams, tracing
+from aarray_engine.run.context import current_priority, inside, last_group, scopes
+from aarray_engine.run.engine import engine
+from aarray_engine.run.streams import Stream
+from aarray_engine.settings import settings
+from aarray_engine.wait.task import Task
+
+MAX_STEPS = 64
+#: A long pass is cut after this many steps, so that it starts while its caller is still submitting.
+_STEPS_BEFORE_START = 24
+_MAX_ANCESTORS = 16
+
+
+def submit(
+    name: str, job: Job, reads: Sequence[VarState] = (), writes: Sequence[VarState] = (), **how: Any
+) -> Task[Any]:
+    """`record`, with a task for what `job.run` returns."""
+    task: Task[Any] = Task(None)
+    record(name, job, reads, writes, task=task, **how)
+    return task
+
+
+def record(
+    name: str,
+    job: Job,
+    reads: Sequence[VarState],
+    writes: Sequence[VarState],
+    work: float = math.inf,
+    family: Hashable = None,
+    modes: object = None,
+    droppable: bool = False,
+    task: Task[Any] | None = None,
+    exempt: bool = False,
+    stream: Stream | None = None,
+    alone: bool = False,
+) -> None:
+    """Queue `job` for a worker, or for `stream`, which defaults to that of its variables.
+
+    A variable only in `writes` is wholly overwritten. `work` estimates the job's time, in units
+    of the most that a call may run inline. Without it, the job is a group of its own. Steps of one
+    group have equal `modes`. Steps of one `family` gain from sharing even a long group.
+
+    A `droppable` job runs only if, when its turn comes, its task or the `keep_alive` of a variable
+    that it writes is alive, or a job that runs depends on it. An `exempt` job is admitted past the
+    backlog's limits. A job that is `alone` locks its `reads` as a writer would, to change how their
+    values are stored, but leaves their versions and failures as they are.
+    """
+    engine.calls = calls = engine.calls + 1
+    if not calls % pacing.CALLS_PER_CHECK:
+        pacing.check()
+    job.name, job.reads, job.writes = name, reads, writes
+    job.site, job.droppable, job.trace = callsite.caller(), droppable, None
+    job.task = None if task is None else weakref.ref(task)
+    modes = modes, current_priority.get(), scopes.get(), inside.get()
+    group = last_group.get()
+    if group is not None and group.is_open and work < math.inf and not is_locked_here():
+        # As in `run_now`, the lock is taken so that Ctrl-C cannot leave it held.
+        try:
+            lock.acquire()
+            if group.modes == modes and _append(group, job, work, family, task):
+                return
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
+    group = Group(KERNEL, name, reads, dict.fromkeys(writes), job.site)
+    group.priority, group.modes = current_priority.get(), modes
+    group.stream = stream or streams.stream_of(writes, reads)
+    group.work, group.alone = work, alone
+    group.last_family, group.last_writes = family, writes
+    begin(group, job, task, exempt)
+
+
+@uninterrupted
+def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) -> None:
+    """Put a new group in line, with `job` as its first step."""
+    lease, assignment = Lease([job]), None
+    group.may_wait = job.may_wait
+    if task is not None:
+        task._op, task._kept = group, lease
+    enclosing = submission.enter(group, exempt)
+    try:
+        submission.enqueue(group, lease, enclosing)
+        if job.droppable:
+            engine.hold_weakly(group)
+        previous, trace = last_group.get(), job.trace
+        if previous is not None and previous.is_open:
+            engine.close_all([previous])
+        if group.blocked:
+            group.ahead = frozenset(group.blockers())
+            group.ancestors = _ancestors(group.ahead)
+        is_solitary = settings.mode == "serial" or (trace is not None and trace.is_solitary)
+        if group.work < math.inf and not is_solitary:
+            group.allow_new_lines()
+            group.is_open, group.thread = True, get_ident()
+            engine.open_groups[group] = None
+        else:
+            runs_here = settings.mode == "serial" or (trace is not None and trace.is_cheap)
+            if runs_here and not (group.blocked or streams.follow_launches(group)):
+                assignment = engine.claim(group)  # Before another thread can take it.
+            else:
+                engine.advance([group])
+    finally:
+        lock.release()
+    if group.is_open:
+        last_group.set(group)
+        pacing.watch_loop()
+    elif assignment is not None:
+        engine.run_here(assignment)
+    engine.settle()
+
+
+def _ancestors(ahead: frozenset[Operation]) -> frozenset[Operation]:
+    earlier = {op for each in ahead if isinstance(each, Group) for op in each.ancestors}
+    latest = sorted((op for op in earlier if op.state is not DONE), key=lambda op: -op.sequence)
+    return ahead.union(latest[:_MAX_ANCESTORS])
+
+
+def _append(group: Group, job: Job, work: float, family: Hashable, task: Task[Any] | None) -> bool:
+    """Make `job` the open group's next step, unless that would delay one of them unduly.
+
+    The usual step reads what is ready, and writes a variable that is new or the group's own. It
+    is appended in a way that Ctrl-C cannot tear, so it need not pay for being `uninterrupted`.
+    """
+    backlog, own, stream = engine.backlog, group.writes, group.stream
+    lease = group.live_lease()
+    if lease is None or backlog.full or group.size == MAX_STEPS:
+        return False
+    is_usual = len(job.writes) < 2 and job.droppable and not engine.observers
+    if not is_usual and any(each.intrudes for each in tracing.watching(engine.observers)):
+        return False
+    depends = False  # Whether it waits for all that the group does.
+    unjoined = []
+    for var in job.reads:
+        turn = var.last_turn
+        if var.stream is not stream:
+            return False
+        if turn is not None and group in turn.members:
+            if turn.exclusive:
+                depends = True
+            elif turn.previous is not None:
+                depends = depends or _includes_all(turn.previous, group.ahead)
+        elif var in group.turns:  # A write has lined up behind a hold that the group is inside.
+            return False
+        elif turn is None or not (turn.exclusive or turn.previous):
+            unjoined.append(var)
+        elif _may_follow(group, var, ahead := turn if turn.exclusive else turn.previous):
+            is_usual, depends = False, depends or _includes_all(ahead, group.ahead)
+        else:
+            return False
+    for var in job.writes:
+        turn = var.last_turn
+        if var.stream is not stream or var.copies_on_write:
+            return False
+        if turn is None:
+            is_usual = is_usual and var.last_version < 0
+        elif group not in turn.members:
+            if var in group.turns or not _may_follow(group, var, turn):
+                return False
+            is_usual = False
+        elif len(turn.members) > 1 or (not turn.exclusive and context.holds(var)):
+            return False
+        else:
+            is_usual, depends = is_usual and turn.exclusive and var.next_write is None, True
+    if group.blocked and not depends:
+        return False
+    if group.work + work > SHORT_WORK and not _is_worth_waiting(group, lease, job, work, family):
+        return False
+
+    if not is_usual:
+        _append_any(group, lease, job, work, family, task)
+        return True
+    for var in unjoined:
+        if var not in group.turns:
+            group.join(var, False)
+            if var.counted_bytes != var.nbytes:
+                backlog.recount((var,))
+    var = job.writes[0] if job.writes else None
+    kept = var and var.keep_alive_ref and var.keep_alive_ref()
+    # From here to the end there is no call and no loop, so Python runs no signal handler.
+    if var is not None:
+        var.last_version += 1
+        if var.last_turn is None:
+            var.last_turn, own[var] = group.first_turn, None
+        if kept is not None:
+            kept.lease = lease
+    if task is not None:
+        task._op, task._kept = group, lease
+    lease.jobs += (job,)
+    group.size += 1
+    group.work += work
+    group.last_family, group.last_writes, group.is_stale = family, job.writes, False
+    backlog.queued += 1
+    backlog.count += 1
+    backlog.full |= backlog.count >= settings.max_pending
+    return True
+
+
+@uninterrupted
+def _append_any(
+    group: Group, lease: Lease, job: Job, work: float, family: Hashable, task: Task[Any] | None
+) -> None:
+    for var in dict.fromkeys(job.writes):
+        if var in group.turns:
+            group.turns[var].exclusive = True
+        elif var.last_turn is not group.first_turn:
+            group.join(var, True)
+        var.last_version += 1
+        group.writes[var] = None
+    for var in job.reads:
+        if var not in group.turns and var not in group.writes:
+            group.join(var, False)
+    submission.link_leases(group, lease, (*job.reads, *job.writes))
+    submission.note_writes(job.writes, job.site)
+    if engine.observers:
+        tracing.follow(engine.observers, group, job)
+    if task is not None:
+        task._op, task._kept = group, lease
+    lease.jobs.append(job)
+    group.size += 1
+    group.work += work
+    group.last_family, group.last_writes, group.is_stale = family, job.writes, False
+    if not job.droppable:
+        group.lease = lease
+    engine.backlog.queued += 1
+    engine.backlog.count += 1
+    engine.backlog.recount(var for var in (*job.reads, *job.writes) if var in group.turns)
+
+
+def _includes_all(turn: Turn | None, operations: frozenset[Operation]) -> bool:
+    return turn is not None and all(op in turn.members or op.state is DONE for op in operations)
+
+
+def _may_follow(group: Group, var: VarState, turn: Turn | None) -> bool:
+    """Whether lining up behind `turn` would add nothing to what the group waits for."""
+    return turn is not None and group.ancestors.issuperset(turn.members) and not context.holds(var)
+
+
+def _is_worth_waiting(group: Group, lease: Lease, job: Job, work: float, family: Hashable) -> bool:
+    """Whether a step should join a group that is long, or that it would make long."""
+    if any(step.task is not None for step in lease.jobs):
+        return False  # A task ends only when its group does.
+    if family is not None and family == group.last_family:
+        return True
+    if group.size >= _STEPS_BEFORE_START and work > SHORT_WORK and work * group.size > group.work:
+        return False  # The place to cut is before a heavy step, which light ones may fuse into.
+    # One that does not need the group's results could run on another worker meanwhile.
+    needed = group.last_writes if family is None else group.writes
+    return any(var in needed for var in job.reads)

@@ -1,0 +1,1 @@
+"""Work that ends elsewhere: on a disk thread, or on another machine."""

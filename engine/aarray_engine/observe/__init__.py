@@ -1,0 +1,1 @@
+"""Blocks that watch the engine, for profiles and tests."""

@@ -1,0 +1,1 @@
+"""Threads, signals, loops and frames: everything that depends on how CPython works."""

@@ -1,0 +1,49 @@
+"""The one lock around the engine's state, and a way round it for finalisers."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import TypeVar
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+# Re-entrant only so that a thread can ask whether it holds it: the garbage collector may run a
+# finaliser anywhere, also halfway through a change to the engine's state.
+lock = threading.RLock()
+is_locked_here: Callable[[], bool] = lock._is_owned  # type: ignore[attr-defined]
+
+# The watcher thread runs these. `SimpleQueue.put` is safe in a finaliser.
+deferred: SimpleQueue[Callable[[], object]] = SimpleQueue()
+
+
+def locked(function: Callable[[A], T], argument: A) -> T:
+    """For a caller that is not `uninterrupted`: in 3.14 Ctrl-C can make `with lock` keep it."""
+    try:
+        lock.acquire()
+        return function(argument)
+    finally:
+        try:  # noqa: SIM105 - Ctrl-C could land in `suppress`.
+            lock.release()
+        except RuntimeError:  # Ctrl-C ended the wait for it.
+            pass
+
+
+def when_unlocked(callback: Callable[[], object]) -> None:
+    """Run `callback` now, or on the watcher thread if this thread is inside the engine."""
+    if is_locked_here():
+        deferred.put(callback)
+    elif not sys.is_finalizing():  # By then a thread may have been stopped with the lock held.
+        callback()
+
+
+class _ThisThread(threading.local):
+    #: Whether serial mode may run other ready work here. Not on the engine's own threads, nor on
+    #: top of a running operation, which that work might wait for.
+    is_free = True
+
+
+this_thread = _ThisThread()

@@ -1,0 +1,1 @@
+"""Waits for an operation, from a task or from a thread."""
