@@ -263,13 +263,15 @@ def call(
 
     `work` replaces the estimate from `op.cost` and the largest array.
     """
+    if out is None and req == "write" and op.row_fold is None and _is_dense(inputs):
+        return call_many(op, inputs, [(shape, dtype)], parameters, device=device, work=work)[0]
     inputs = placement.together(op.name, inputs, out.device if isinstance(out, Handle) else device)
     if recording.open_blocks and (recorder := recording.active()):
         run = partial(call, op, inputs, shape, dtype, parameters, device=device, work=work)
         return _recorded(
             recorder, op, inputs, parameters, out, req, lambda out, req: run(out=out, req=req)
         )
-    sparse = storage.of(inputs) if _has_sparse(inputs) else None
+    sparse = None if _is_dense(inputs) else storage.of(inputs)
     if out is None and req == "write":
         if sparse and shape is not None and dtype is not None:
             result = sparse.call(op, inputs, shape, dtype, parameters, None, False)
@@ -289,7 +291,7 @@ def call(
             result = sparse.call(op, inputs, shape, dtype, parameters, out, req == "add")
             if result is not None:
                 return result
-        job = jobs.Store(op, out.device.backend, _refs(inputs), parameters)
+        job = jobs.Store(op, out.device.backend, parameters)
         job.target, job.shape, job.dtype = (out._chunk, out._view), shape, dtype
         job.accumulates, job.writing = req == "add", False
         overwrites = req == "write" and out._chunk.is_covered_by(out._view)
@@ -314,9 +316,11 @@ def call_many(
     if device is None:
         device = inputs[0]._chunk.device.results if inputs else as_device(None, op.name)
     work = work if device.allocates_inline else math.inf
-    job = jobs.Create(op, device.backend, _refs(inputs), parameters)
-    job.outputs = [Chunk(shape, dtype, device) for shape, dtype in results]
-    outputs = [array_of(chunk) for chunk in job.outputs]
+    job = jobs.Create(op, device.backend, parameters)
+    job.outputs, outputs = [], []
+    for shape, dtype in results:
+        job.outputs.append(chunk := Chunk(shape, dtype, device))
+        outputs.append(array_of(chunk))
     _launch(job, inputs, outputs, False, work)
     return outputs
 
@@ -339,22 +343,17 @@ def update(
         run = partial(update, op, target, inputs, parameters, check=check, work=work)
         return recorder.update(op, target, inputs, parameters, run)
     target._require_writable(op.name)
-    job = jobs.Update(op, target.device.backend, _refs(inputs), parameters)
+    job = jobs.Update(op, target.device.backend, parameters)
     job.target, job.check, job.writing = (target._chunk, target._view), check, False
     _launch(job, inputs, [target], True, work)
     return target
 
 
-def _has_sparse(arrays: Sequence[Array]) -> bool:
-    for x in arrays:  # noqa: SIM110 - `any` takes twice as long.
+def _is_dense(arrays: Sequence[Array]) -> bool:
+    for x in arrays:  # noqa: SIM110 - `all` takes twice as long.
         if x._chunk.is_sparse:
-            return True
-    return False
-
-
-def _refs(arrays: Sequence[Array]) -> list[Ref]:
-    """Unlike `_ref`, it leaves the warning for a sparse array to `_launch`."""
-    return [(x._chunk, x._view) for x in arrays]
+            return False
+    return True
 
 
 def _launch(
@@ -364,12 +363,17 @@ def _launch(
     reads_outputs: bool,
     work: float | None,
 ) -> None:
-    op = job.op
-    writes = [x._chunk for x in outputs]
-    reads = [x._chunk for x in inputs] + (writes if reads_outputs else [])
-    if _has_sparse(inputs) or _has_sparse(outputs):
-        sparse = storage.of((*inputs, *outputs))
-        assert sparse is not None
+    op, reads, writes, is_sparse = job.op, [], [], False
+    for x in inputs:  # Not by `_ref`, which would warn of a sparse array too.
+        reads.append(chunk := x._chunk)
+        job.inputs.append((chunk, x._view))
+        is_sparse |= chunk.is_sparse
+    for x in outputs:
+        writes.append(chunk := x._chunk)
+        is_sparse |= chunk.is_sparse
+    if reads_outputs:
+        reads += writes
+    if is_sparse and (sparse := storage.of((*inputs, *outputs))):
         submission.record(op.name, sparse.densely(job, inputs, outputs), reads, outputs)
         return
     if work is None:
@@ -406,7 +410,7 @@ def fetch(
 ) -> engine.Task[Any]:
     """A task for `convert(buffer)`, which must not keep the buffer. That is on the host."""
     x = transfer.on_host(name, x)
-    job = jobs.Call(convert, _refs([x]))
+    job = jobs.Call(convert, [(x._chunk, x._view)])
     result: list[object] = []
     work = _work(x) * cost / INLINE_WORK
     if work <= 1 and engine.run_now(name, lambda: result.append(job.run()), (), (x._chunk,), ()):

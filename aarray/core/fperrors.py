@@ -50,6 +50,10 @@ if _warnings_context is not None:
     modes = lambda: (_errstate.get(None), _warnings_context())  # noqa: E731
 
 
+_WARN = frozenset({"warn"})
+_seen_filters: tuple[list[Any], bool] = [], False  # With whether they raise a RuntimeWarning.
+
+
 @functools.lru_cache(64)
 def _actions(_state: object) -> frozenset[object]:
     return frozenset(np.geterr().values()) - {"ignore"}
@@ -57,18 +61,21 @@ def _actions(_state: object) -> frozenset[object]:
 
 def only_warns() -> bool:
     """Whether `np.errstate` asks for no more than warnings."""
-    return _actions(_errstate.get(None)) <= {"warn"}
+    return _actions(_errstate.get(None)) <= _WARN
 
 
 def can_raise() -> bool:
     """Whether reporting a problem could raise: by `np.errstate`, or by a warning filter."""
     actions = _actions(_errstate.get(None))
-    if actions != {"warn"}:
+    if actions != _WARN:
         return bool(actions)
-    for action, _, category, _, _ in _filters():
-        if action == "error" and issubclass(RuntimeWarning, category):
-            return True
-    return False
+    global _seen_filters
+    filters, raises = _seen_filters
+    if filters != _filters():
+        filters = [*_filters()]
+        raises = any(f[0] == "error" and issubclass(RuntimeWarning, f[2]) for f in filters)
+        _seen_filters = filters, raises
+    return raises
 
 
 def collect(kernel: Callable[..., T], *arguments: Any) -> tuple[T, Iterable[str]]:

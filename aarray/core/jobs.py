@@ -22,12 +22,10 @@ class KernelJob(ArrayJob):
     knows_layouts = True
     op: Op
 
-    def __init__(
-        self, op: Op, backend: Backend, inputs: Sequence[Ref], parameters: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, op: Op, backend: Backend, parameters: Mapping[str, Any]) -> None:
         self.op = op
         self.backend = backend
-        self.inputs = inputs
+        self.inputs: list[Ref] = []
         self.parameters = parameters
 
     def run(self) -> None:
@@ -51,7 +49,7 @@ class Create(KernelJob):
 
     __slots__ = ("outputs",)
 
-    outputs: Sequence[Chunk]
+    outputs: list[Chunk]
 
     def compute(self) -> None:
         op = self.op

@@ -58,8 +58,8 @@ def record(
     if outputs and not job.knows_layouts:
         job = _OnPlain(job)
     modes = fperrors.modes()
-    engine.record(
-        name, job, reads, writes, work, family, modes, droppable, task, exempt, stream, alone
+    engine.record(  # This frame and its caller's are aarray's own.
+        name, job, reads, writes, work, family, modes, droppable, task, exempt, stream, alone, 2
     )
 
 

@@ -2,79 +2,91 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from aarray.core.elementwise import MAX_ROW
 from aarray.core.geometry import Shape
 from aarray.core.operators import Program, Signature, Step
 
+Numbers = tuple[int, ...]
+
 
 class Structure(NamedTuple):
-    """A group, with numbers in place of its arrays. A slot is a scalar, or a view of a chunk."""
+    """A group, with numbers in place of its arrays. The steps' operands are listed in order.
 
-    #: For a step that can fuse: its signature, shape, result's layout, and slots with the target
-    #: last. For any other: the chunks that it reads, and those that it writes.
+    A slot is a scalar or a view of a chunk. Slots and chunks are numbered by their first operand.
+    """
+
+    #: For a step that can fuse, whose target is its last operand: its signature, its shape, its
+    #: result's layout, and whether that is new. For any other: how many chunks it reads and writes.
     steps: tuple[Any, ...]
-    owners: tuple[int | None, ...]  # Each slot's chunk.
-    states: tuple[tuple[bool, bool], ...]  # Whether each chunk is new, and whether it is private.
+    slots: tuple[int, ...]  # Of each operand,
+    chunks: tuple[int, ...]  # its chunk, which is -1 for a scalar,
+    private: bytes  # and whether only the group can ever read that.
     can_raise: bool  # Whether a floating-point problem can fail a step.
 
 
 class PlannedStage(NamedTuple):
     positions: tuple[int, ...]  # Of its steps in the group.
     program: Program | None  # For a chain. Its slots are left empty.
-    slots: tuple[int | None, ...]  # The group's slot for each of those, or None if it is unstored.
+    #: Picks those slots from the operands, after which stands a None for what is not stored.
+    pick: Any
     finished: tuple[int, ...]  # The chunks that no later stage uses,
     freed: tuple[int, ...]  # and those of them that nobody else will.
 
 
 def plan(structure: Structure) -> tuple[PlannedStage, ...]:
     """Each step joins a chain that comes after all that it depends on, or else starts a stage."""
-    chains: list[_Chain | None] = []
-    members: list[list[int]] = []
+    stages: list[tuple[_Chain | None, list[int]]] = []
     last_write: dict[int, int] = {}
     users: dict[int, set[int]] = {}  # The stages that use each chunk.
-    for position, step in enumerate(structure.steps):
-        reads, writes = _chunks(structure, step)
+    new: set[int] = set()
+    for position, (step, slots, reads, writes) in enumerate(_steps(structure)):
+        can_fuse = len(step) == 4
+        if can_fuse and step[3] and writes[0] not in users:
+            new.add(writes[0])
+        elif structure.can_raise:
+            # A chain cannot skip the steps after one that fails, and `recover` needs the old value.
+            can_fuse = False
         after = [last_write[chunk] for chunk in reads if chunk in last_write]
         after += (stage for chunk in writes for stage in users.get(chunk, ()))
-        # A chain cannot skip the steps after one that fails, and `recover` needs the old value.
-        is_new = all(structure.states[chunk][0] and chunk not in users for chunk in writes)
-        can_fuse = len(step) == 4 and (is_new or not structure.can_raise)
         # Beside its inputs, they need not be stored. Failing that, its reader is yet to come.
         first = max(after, default=0)
-        candidates = [first] * bool(after) + [*reversed(range(first, len(chains)))]
-        fitting = (at for at in candidates if (chain := chains[at]) and chain.add(*step))
-        stage = next(fitting, len(chains)) if can_fuse else len(chains)
-        if stage == len(chains):
-            chain = _Chain(structure.owners, *step[1:3]) if can_fuse else None
-            chains.append(chain if chain and chain.add(*step) else None)
-            members.append([])
-        members[stage].append(position)
+        candidates = [first] * bool(after) + [*reversed(range(first, len(stages)))]
+        for stage in candidates if can_fuse else ():
+            if (chain := stages[stage][0]) and chain.add(step, slots):
+                break
+        else:
+            stage, chain = len(stages), _Chain(structure.chunks, *step[1:3]) if can_fuse else None
+            stages.append((chain if chain and chain.add(step, slots) else None, []))
+        stages[stage][1].append(position)
         last_write.update(dict.fromkeys(writes, stage))
         for chunk in (*reads, *writes):
             users.setdefault(chunk, set()).add(stage)
 
-    unstored = {
-        chunk
-        for chunk, stages in users.items()
-        if len(stages) == 1 and all(structure.states[chunk])
-    }
+    unstored = {chunk for chunk in new if structure.private[chunk] and len(users[chunk]) == 1}
+    finished: list[list[int]] = [[] for _ in stages]
+    for chunk, used in users.items():
+        finished[max(used)].append(chunk)
     planned = []
-    for stage, (chain, positions) in enumerate(zip(chains, members, strict=True)):
-        finished = tuple(chunk for chunk, stages in users.items() if max(stages) == stage)
-        freed = tuple(chunk for chunk in finished if structure.states[chunk][1])
-        program, slots = (None, ()) if chain is None else chain.program(unstored)
-        planned.append(PlannedStage(tuple(positions), program, slots, finished, freed))
+    for (chain, positions), chunks in zip(stages, finished, strict=True):
+        program, pick = (None, None) if chain is None else chain.program(unstored)
+        freed = tuple(chunk for chunk in chunks if structure.private[chunk])
+        planned.append(PlannedStage(tuple(positions), program, pick, tuple(chunks), freed))
     return tuple(planned)
 
 
-def _chunks(structure: Structure, step: Any) -> tuple[list[int], list[int]]:
-    """Those that the step reads, and those that it writes."""
-    if len(step) == 2:
-        return [*step[0]], [*step[1]]
-    *reads, write = (chunk for at in step[3] if (chunk := structure.owners[at]) is not None)
-    return reads, [write]
+def _steps(structure: Structure) -> Iterator[tuple[Any, Numbers, Numbers, Numbers]]:
+    """Each step with its slots, the chunks that it reads, and those that it writes."""
+    end = 0
+    for step in structure.steps:
+        read, written = step if len(step) == 2 else (len(step[0].operands), 1)
+        start, end = end, end + read + written
+        chunks = structure.chunks[start:end]
+        reads = tuple(chunk for chunk in chunks[:read] if chunk >= 0)
+        yield step, structure.slots[start:end], reads, chunks[read:]
 
 
 def _family(shape: Shape) -> Shape:
@@ -85,18 +97,17 @@ def _family(shape: Shape) -> Shape:
 class _Chain:
     """Steps that can run tile by tile. Their results share a layout."""
 
-    def __init__(self, owners: tuple[int | None, ...], shape: Shape, layout: object) -> None:
+    def __init__(self, owners: Numbers, shape: Shape, layout: object) -> None:
         self._owners, self._shape, self._layout = owners, shape, layout
         self._steps: list[Step] = []
         self._slots: dict[int, int] = {}  # From the group's numbers to the program's.
-        self._written: set[int | None] = set()
-        self._totals: set[int | None] = set()  # Of whole vectors: known only at the chain's end.
+        self._written: set[int] = set()
+        self._totals: set[int] = set()  # Of whole vectors: known only at the chain's end.
         self._columns: dict[int, None] = {}  # The written slots whose last axis has length 1.
 
-    def add(
-        self, signature: Signature, shape: Shape, layout: object, slots: tuple[int, ...]
-    ) -> bool:
+    def add(self, step: Any, slots: Numbers) -> bool:
         """Take the step, or refuse it and change nothing."""
+        signature, shape, layout, _ = step
         is_column = shape[-1:] == (1,)
         if (
             layout != self._layout
@@ -122,7 +133,8 @@ class _Chain:
         written = {*self._written, self._owners[slots[-1]]}
         return sum(self._owners[at] in written for at in {*self._slots, *slots}) == len(written)
 
-    def program(self, unstored: set[int]) -> tuple[Program, tuple[int | None, ...]]:
+    def program(self, unstored: set[int]) -> tuple[Program, Any]:
         narrow = () if self._shape[-1:] == (1,) else tuple(self._columns)
-        slots = tuple(None if self._owners[at] in unstored else at for at in self._slots)
-        return Program(self._shape, tuple(self._steps), (), narrow), slots
+        slots = [-1 if self._owners[at] in unstored else at for at in self._slots]
+        pick = itemgetter(*slots) if len(slots) > 1 else lambda operands: [operands[slots[0]]]
+        return Program(self._shape, tuple(self._steps), (), narrow), pick

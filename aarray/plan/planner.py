@@ -7,8 +7,10 @@ arrays has the same one.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import aarray_engine as engine
@@ -20,6 +22,7 @@ from aarray.plan import fusion
 from aarray.plan.fusion import Structure
 
 MAX_PLANS = 1024
+_first = itemgetter(0)
 
 
 class Fused(NamedTuple):
@@ -40,12 +43,11 @@ def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterator[engine.
         yield steps, None, ()
         return
     structure, slots, chunks = _structure(steps, private)
-    for positions, program, used, finished, freed in cached_plan(structure):
-        first, last_uses = steps[positions[0]], [chunks[at] for at in finished]
+    for positions, program, pick, finished, freed in cached_plan(structure):
+        first, last_uses = steps[positions[0]], map(chunks.__getitem__, finished)
         if program is not None:
-            jobs = [steps[position] for position in positions]
-            buffers = [None if at is None else slots[at] for at in used]
-            filled = Program(program.shape, program.steps, buffers, program.narrow)
+            jobs = [*map(steps.__getitem__, positions)]
+            filled = Program(program.shape, program.steps, pick(slots), program.narrow)
             yield jobs, partial(run_together, jobs, filled), last_uses
         elif type(first) is Fused:
             yield first.steps, first.run, last_uses
@@ -58,36 +60,32 @@ def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterator[engine.
 
 def _structure(
     steps: Sequence[Any], private: Collection[Chunk]
-) -> tuple[Structure, list[Any], list[Chunk]]:
-    """The structure, and the slots and chunks that it numbers."""
-    slots: list[Any] = []
-    owners: list[int | None] = []
-    slot_of: dict[Any, int] = {}
-    number_of: dict[Chunk, int] = {}
-    described: list[Any] = []
+) -> tuple[Structure, list[Any], list[Any]]:
+    """The structure, and each operand with its chunk. This runs for every group, mostly in C."""
+    operands: list[Any] = []
+    forms: list[Any] = []
     # Only NumPy's own call on whole operands does as a raising `np.errstate` asks.
     may_fuse = fperrors.only_warns()
     for step in steps:
-        if (
-            type(step) is ElementwiseJob
-            and may_fuse
-            and not (step.overlapping or step.signature.may_fail or step.target[0].exposed)
-        ):
-            used = []
-            for operand in (*step.operands, step.target):
-                at = len(slots)
-                if type(operand) is not tuple:
-                    slots.append(operand)
-                    owners.append(None)
-                elif (at := slot_of.setdefault(operand, at)) == len(slots):
-                    slots.append(operand)
-                    owners.append(number_of.setdefault(operand[0], len(number_of)))
-                used.append(at)
-            described.append((step.signature, step.shape, step.target[0].planned, tuple(used)))
-        else:
-            reads = [number_of.setdefault(chunk, len(number_of)) for chunk in step.reads]
-            writes = [number_of.setdefault(chunk, len(number_of)) for chunk in step.writes]
-            described.append((tuple(reads), tuple(writes)))
-    chunks = [*number_of]
-    states = tuple([(chunk.buffer is None, chunk in private) for chunk in chunks])
-    return Structure(tuple(described), tuple(owners), states, fperrors.can_raise()), slots, chunks
+        if may_fuse and type(step) is ElementwiseJob and not step.overlapping:
+            chunk = step.target[0]
+            if not (chunk.exposed or step.signature.may_fail):
+                forms.append((step.signature, step.shape, chunk.planned, chunk.buffer is None))
+                operands += step.operands
+                operands.append(step.target)
+                continue
+        forms.append((len(step.reads), len(step.writes)))
+        operands += zip((*step.reads, *step.writes), repeat(None))
+    refs = [x if type(x) is tuple else (None, position) for position, x in enumerate(operands)]
+    chunks = [*map(_first, refs)]
+    privacy = bytes(map(private.__contains__, chunks))
+    structure = Structure(
+        tuple(forms), _numbered(refs), _numbered(chunks), privacy, fperrors.can_raise()
+    )
+    return structure, [*operands, None], chunks
+
+
+def _numbered(items: Sequence[Hashable]) -> tuple[int, ...]:
+    """For each item, the position at which it first occurs, or -1 for None."""
+    first: dict[Hashable, int] = {None: -1}
+    return tuple(map(first.setdefault, items, range(len(items))))

@@ -82,7 +82,7 @@ MUTATIONS = {
         GROUPS,
     ),
     "a value that later work reads is not stored": Mutation(
-        "turn is not None and turn.exclusive and self._group in turn.members", "True", FUSION
+        "var.last_turn is first_turn or var.last_turn is turns.get(var)", "True", FUSION
     ),
     "a step moves ahead of the write that it reads": Mutation(
         "[last_write[chunk] for chunk in reads if chunk in last_write]", "[]", FUSION

@@ -63,6 +63,7 @@ def record(
     exempt: bool = False,
     stream: Stream | None = None,
     alone: bool = False,
+    depth: int = 0,
 ) -> None:
     """Queue `job` for a worker, or for `stream`, which defaults to that of its variables.
 
@@ -73,13 +74,15 @@ def record(
     A `droppable` job runs only if, when its turn comes, its task or the `keep_alive` of a variable
     that it writes is alive, or a job that runs depends on it. An `exempt` job is admitted past the
     backlog's limits. A job that is `alone` locks its `reads` as a writer would, to change how their
-    values are stored, but leaves their versions and failures as they are.
+    values are stored, but leaves their versions and failures as they are. The user's line is
+    at least `depth` frames above the caller.
     """
     engine.calls = calls = engine.calls + 1
     if not calls % pacing.CALLS_PER_CHECK:
         pacing.check()
-    job.name, job.reads, job.writes = name, reads, writes
-    job.site, job.droppable, job.trace = callsite.caller(), droppable, None
+    job.name, job.site, job.trace = name, callsite.caller(depth + 2), None
+    job.reads, job.writes, job.work = reads, writes, work
+    job.droppable = droppable
     job.task = None if task is None else weakref.ref(task)
     modes = modes, current_priority.get(), scopes.get(), inside.get()
     group = last_group.get()
@@ -87,7 +90,7 @@ def record(
         # As in `run_now`, the lock is taken so that Ctrl-C cannot leave it held.
         try:
             lock.acquire()
-            if group.modes == modes and _append(group, job, work, family, task):
+            if group.modes == modes and _append(group, job, family, task):
                 return
         finally:
             try:  # noqa: SIM105
@@ -108,7 +111,7 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
     lease, assignment = Lease([job]), None
     group.may_wait = job.may_wait
     if task is not None:
-        task._op, task._kept = group, lease
+        task._op, task._kept, group.has_task = group, lease, True
     enclosing = submission.enter(group, exempt)
     try:
         submission.enqueue(group, lease, enclosing)
@@ -147,44 +150,46 @@ def _ancestors(ahead: frozenset[Operation]) -> frozenset[Operation]:
     return ahead.union(latest[:_MAX_ANCESTORS])
 
 
-def _append(group: Group, job: Job, work: float, family: Hashable, task: Task[Any] | None) -> bool:
+def _append(group: Group, job: Job, family: Hashable, task: Task[Any] | None) -> bool:
     """Make `job` the open group's next step, unless that would delay one of them unduly.
 
-    The usual step reads what is ready, and writes a variable that is new or the group's own. It
+    The usual step reads what is ready, and writes one variable that is new or the group's own. It
     is appended in a way that Ctrl-C cannot tear, so it need not pay for being `uninterrupted`.
     """
-    backlog, own, stream = engine.backlog, group.writes, group.stream
+    backlog, first_turn, writes = engine.backlog, group.first_turn, job.writes
     lease = group.live_lease()
     if lease is None or backlog.full or group.size == MAX_STEPS:
         return False
-    is_usual = len(job.writes) < 2 and job.droppable and not engine.observers
+    is_usual = len(writes) < 2 and job.droppable and not engine.observers
     if not is_usual and any(each.intrudes for each in tracing.watching(engine.observers)):
         return False
     depends = False  # Whether it waits for all that the group does.
     unjoined = []
     for var in job.reads:
         turn = var.last_turn
-        if var.stream is not stream:
+        if turn is first_turn:
+            depends = True
+        elif var.stream is not group.stream:
             return False
-        if turn is not None and group in turn.members:
-            if turn.exclusive:
-                depends = True
-            elif turn.previous is not None:
-                depends = depends or _includes_all(turn.previous, group.ahead)
-        elif var in group.turns:  # A write has lined up behind a hold that the group is inside.
-            return False
+        elif var in group.turns:
+            if turn is not group.turns[var]:  # A write is behind a hold that the group is inside.
+                return False
+            if group.blocked:
+                depends = depends or turn.exclusive or _includes_all(turn.previous, group.ahead)
         elif turn is None or not (turn.exclusive or turn.previous):
             unjoined.append(var)
         elif _may_follow(group, var, ahead := turn if turn.exclusive else turn.previous):
             is_usual, depends = False, depends or _includes_all(ahead, group.ahead)
         else:
             return False
-    for var in job.writes:
+    var = None
+    for var in writes:
         turn = var.last_turn
-        if var.stream is not stream or var.copies_on_write:
+        if var.stream is not group.stream or var.copies_on_write:
             return False
         if turn is None:
-            is_usual = is_usual and var.last_version < 0
+            if var.last_version >= 0:
+                is_usual = False
         elif group not in turn.members:
             if var in group.turns or not _may_follow(group, var, turn):
                 return False
@@ -193,43 +198,42 @@ def _append(group: Group, job: Job, work: float, family: Hashable, task: Task[An
             return False
         else:
             is_usual, depends = is_usual and turn.exclusive and var.next_write is None, True
-    if group.blocked and not depends:
-        return False
-    if group.work + work > SHORT_WORK and not _is_worth_waiting(group, lease, job, work, family):
+    work = group.work + job.work
+    if (group.blocked and not depends) or (work > SHORT_WORK and not _gains(group, job, family)):
         return False
 
     if not is_usual:
-        _append_any(group, lease, job, work, family, task)
+        _append_any(group, lease, job, family, task)
         return True
-    for var in unjoined:
-        if var not in group.turns:
-            group.join(var, False)
-            if var.counted_bytes != var.nbytes:
-                backlog.recount((var,))
-    var = job.writes[0] if job.writes else None
-    kept = var and var.keep_alive_ref and var.keep_alive_ref()
+    for read in unjoined:
+        if read not in group.turns:
+            group.join(read, False)
+            if read.counted_bytes != read.nbytes:
+                backlog.recount((read,))
+    kept = None if var is None or var.keep_alive_ref is None else var.keep_alive_ref()
     # From here to the end there is no call and no loop, so Python runs no signal handler.
     if var is not None:
         var.last_version += 1
         if var.last_turn is None:
-            var.last_turn, own[var] = group.first_turn, None
+            var.last_turn, group.writes[var] = first_turn, None
         if kept is not None:
             kept.lease = lease
     if task is not None:
-        task._op, task._kept = group, lease
+        task._op, task._kept, group.has_task = group, lease, True
     lease.jobs += (job,)
     group.size += 1
-    group.work += work
-    group.last_family, group.last_writes, group.is_stale = family, job.writes, False
+    group.work, group.is_stale = work, False
+    group.last_family, group.last_writes = family, writes
     backlog.queued += 1
     backlog.count += 1
-    backlog.full |= backlog.count >= settings.max_pending
+    if backlog.count >= settings.max_pending:
+        backlog.full = True
     return True
 
 
 @uninterrupted
 def _append_any(
-    group: Group, lease: Lease, job: Job, work: float, family: Hashable, task: Task[Any] | None
+    group: Group, lease: Lease, job: Job, family: Hashable, task: Task[Any] | None
 ) -> None:
     for var in dict.fromkeys(job.writes):
         if var in group.turns:
@@ -246,10 +250,10 @@ def _append_any(
     if engine.observers:
         tracing.follow(engine.observers, group, job)
     if task is not None:
-        task._op, task._kept = group, lease
+        task._op, task._kept, group.has_task = group, lease, True
     lease.jobs.append(job)
     group.size += 1
-    group.work += work
+    group.work += job.work
     group.last_family, group.last_writes, group.is_stale = family, job.writes, False
     if not job.droppable:
         group.lease = lease
@@ -267,14 +271,14 @@ def _may_follow(group: Group, var: VarState, turn: Turn | None) -> bool:
     return turn is not None and group.ancestors.issuperset(turn.members) and not context.holds(var)
 
 
-def _is_worth_waiting(group: Group, lease: Lease, job: Job, work: float, family: Hashable) -> bool:
+def _gains(group: Group, job: Job, family: Hashable) -> bool:
     """Whether a step should join a group that is long, or that it would make long."""
-    if any(step.task is not None for step in lease.jobs):
-        return False  # A task ends only when its group does.
+    if group.has_task:
+        return False
     if family is not None and family == group.last_family:
         return True
-    if group.size >= _STEPS_BEFORE_START and work > SHORT_WORK and work * group.size > group.work:
+    if group.size >= _STEPS_BEFORE_START and job.work > max(SHORT_WORK, group.work / group.size):
         return False  # The place to cut is before a heavy step, which light ones may fuse into.
     # One that does not need the group's results could run on another worker meanwhile.
-    needed = group.last_writes if family is None else group.writes
-    return any(var in needed for var in job.reads)
+    needed = {*group.last_writes} if family is None else group.writes.keys()
+    return not needed.isdisjoint(job.reads)

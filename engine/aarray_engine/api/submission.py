@@ -40,16 +40,10 @@ _NOTHING_BORROWED: dict[VarState, Turn] = {}
 def keep_alive(var: VarState) -> KeepAlive:
     """An object to keep for as long as `var`'s value can be reached."""
     found = None if var.keep_alive_ref is None else var.keep_alive_ref()
-    if found is not None:
-        return found
-    # No other thread knows of a variable that has never been written.
-    return _new_keep_alive(var) if var.last_version < 0 else guard.locked(_new_keep_alive, var)
-
-
-def _new_keep_alive(var: VarState) -> KeepAlive:
-    # Another thread may be first.
-    found = None if var.keep_alive_ref is None else var.keep_alive_ref()
     if found is None:
+        # No other thread knows of a variable that has never been written.
+        if var.last_version >= 0 and not guard.is_locked_here():
+            return guard.locked(keep_alive, var)
         found = KeepAlive()
         found.lease = None
         var.keep_alive_ref = weakref.ref(found)

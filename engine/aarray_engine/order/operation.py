@@ -94,14 +94,14 @@ class NextWrite:
 #: Steps; a function that runs them as one and returns their errors by position; and the variables
 #: that no later stage uses. Without that function, or if it gives None, each step runs by itself.
 Stage: TypeAlias = tuple[
-    Sequence["Job"], Callable[[], dict[int, BaseException] | None] | None, Sequence[VarState]
+    Sequence["Job"], Callable[[], dict[int, BaseException] | None] | None, Iterable[VarState]
 ]
 
 
 class Job:
     """Work for `submit`, which makes it a step of a group. Subclass it and define `run`."""
 
-    __slots__ = ("droppable", "name", "reads", "site", "task", "trace", "writes")
+    __slots__ = ("droppable", "name", "reads", "site", "task", "trace", "work", "writes")
 
     #: If true, the job's writes stay unmarked when it is skipped, or fails before writing.
     all_or_none = False
@@ -114,6 +114,7 @@ class Job:
     site: callsite.Site
     reads: Sequence[Any]  # A failure of one of these skips the step.
     writes: Sequence[Any]
+    work: float
     droppable: bool
     task: weakref.ref[Task[Any]] | None
     trace: Trace | None
@@ -123,7 +124,7 @@ class Job:
         self.name, self.site = group.name, group.site
         self.reads, self.writes = tuple(group.reads), tuple(group.writes)
         self.task = None if task is None else weakref.ref(task)
-        self.droppable, self.trace = False, None
+        self.work, self.droppable, self.trace = math.inf, False, None
         return self
 
     def run(self) -> object:
@@ -255,6 +256,7 @@ class Group(Operation):
     writes: dict[VarState, None]
     work = math.inf
     may_wait = False
+    has_task = False  # Whether one of its steps has, which ends only when the group does.
     is_stale = False  # Set at each tick of the clock, and cleared by each new step.
     thread = 0  # The one that opened it.
     modes: object = None  # What a step must share with it. None if it takes no more steps.

@@ -36,17 +36,21 @@ async def await_from(site: Site, awaitable: Awaitable[T]) -> T:
     return await awaitable
 
 
-def caller() -> Site:
-    frame: FrameType = sys._getframe(1)
-    while (code := frame.f_code).co_filename.startswith(_library_folders):
-        if code is call_from.__code__ or code is await_from.__code__:
-            site: Site = frame.f_locals["site"]
+_THIS_FILE = call_from.__code__.co_filename
+
+
+def caller(depth: int = 1) -> Site:
+    """The user's line. The first `depth` frames, from this one up, are known to be a library's."""
+    frame: FrameType = sys._getframe(depth)
+    while (filename := frame.f_code.co_filename).startswith(_library_folders):
+        if filename is _THIS_FILE and frame.f_code.co_varnames[0] == "site":
+            site: Site = frame.f_locals["site"]  # Of `call_from` or `await_from`.
             return site
         back = frame.f_back
         if back is None:
             break
         frame = back
-    return code.co_filename, frame.f_lineno, frame.f_globals
+    return filename, frame.f_lineno, frame.f_globals
 
 
 def where(site: Site) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from aarray_engine.order import failures, lines
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from aarray_engine.run.engine import Engine
 
 
+_failure, _reads, _work = attrgetter("failure"), attrgetter("reads"), attrgetter("work")
+
+
 class Execution:
     """It is made under the engine's lock, and `run` is called without."""
 
@@ -41,7 +46,7 @@ class Execution:
         steps = marks.take_jobs(group)
         self._private: Collection[VarState] = () if steps else group.writes
         if len(steps) > 1:
-            self._private = {var for var in group.writes if self._is_private(var)}
+            self._private = _private(group)
             steps = _wanted(steps, self._private)
         if len(steps) < group.size:
             engine.backlog.totals["dropped"] += group.size - len(steps)
@@ -52,14 +57,6 @@ class Execution:
                 if var.last_turn is not None:
                     lines.own_turn(var, var.last_turn)
             self._launch = Launch(group.stream, group)
-
-    def _is_private(self, var: VarState) -> bool:
-        """Whether nothing outside the group can ever read `var`."""
-        # Once its keep-alive has gone, nothing new can join the variable's line.
-        if var.keep_alive_ref is None or var.keep_alive_ref() is not None:
-            return False
-        turn = var.last_turn
-        return turn is not None and turn.exclusive and self._group in turn.members
 
     def run(self) -> None:
         engine, group, launch = self._engine, self._group, self._launch
@@ -91,14 +88,20 @@ class Execution:
         group, steps = self._group, [*self._left]
         context.inside.set((group,))
         context.last_group.set(None)
-        is_long = group.work > SHORT_WORK and group.stream is None
+        work_left = group.work if len(steps) > 1 and group.stream is None else 0
         try:
             for stage, run, finished in steps[0].plan(steps, self._private):
                 if run is None or not self._run_together(stage, run):
                     for step in stage:
                         self._run_alone(step)
-                if is_long and self._left and not self._pause(stage, finished):
-                    return
+                if work_left > SHORT_WORK:
+                    work_left -= sum(map(_work, stage))
+                    if (
+                        work_left > SHORT_WORK
+                        and self._left
+                        and not self._pause(stage, [*finished])
+                    ):
+                        return
         except BaseException as error:  # From the planner, as when memory has run out.
             failure = failures.capture(error, group.name, group.site)
             for position, step in enumerate([*self._left]):
@@ -137,10 +140,8 @@ class Execution:
     def _run_together(self, steps: Sequence[Job], run: Callable[[], Any]) -> bool:
         """False, with nothing done, if a step must be skipped or `run` declines."""
         group = self._group
-        for step in steps:
-            for var in step.reads:
-                if var.failure is not None:
-                    return False
+        if any(map(_failure, chain.from_iterable(map(_reads, steps)))):
+            return False
         group.name, group.site = steps[0].name, steps[0].site
         try:
             errors = self._observed(steps, run)() if group.traces or self._launch else run()
@@ -216,13 +217,12 @@ class Execution:
             for var in (*finished, *written):
                 group.writes.pop(var, None)
             engine.advance(granted)
-            is_wanted = any(
-                _is_kept(step) or not all(map(self._is_private, step.writes))
-                for step in reversed(self._left)
-            )
+            private = _private(group)
+            steps = reversed(self._left)
+            is_wanted = any(_is_kept(step) or not private.issuperset(step.writes) for step in steps)
             if not is_wanted:
                 engine.backlog.totals["dropped"] += len(self._left)
-                self._private = [var for var in group.writes if self._is_private(var)]
+                self._private = private
                 self._left.clear()
         engine.wake_waiters()
         engine.run_urgent(group)
@@ -234,6 +234,18 @@ class Execution:
         for var in [var for var in readers if var in variables]:
             if (task := readers.pop(var)()) is not None:
                 task._failure = var.failure
+
+
+def _private(group: Group) -> set[VarState]:
+    """The variables that nothing outside the group can ever read."""
+    # Once its keep-alive has gone, nothing new can join a variable's line.
+    first_turn, turns = group.first_turn, group.turns
+    return {
+        var
+        for var in group.writes
+        if var.keep_alive_ref is not None and var.keep_alive_ref() is None
+        if var.last_turn is first_turn or var.last_turn is turns.get(var)
+    }
 
 
 def _is_kept(step: Job) -> bool:
