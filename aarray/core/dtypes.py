@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+import aarray_engine as engine
 from aarray.core.settings import settings
 
 DType: TypeAlias = "np.dtype[Any]"
@@ -45,7 +46,7 @@ def default_float() -> DType:
 
 
 class ByteOrderError(TypeError):
-    """A result was asked for in a byte order that no array has."""
+    """A cast or a view was asked for in a byte order that no array has."""
 
 
 def as_dtype(given: Any, name: str, any_order: bool = False) -> DType:
@@ -61,10 +62,15 @@ def as_dtype(given: Any, name: str, any_order: bool = False) -> DType:
         native = as_dtype(dtype.newbyteorder("="), name)
         if any_order:
             return native
-        raise ByteOrderError(
-            f"{name}: arrays have native byte order, and {dtype.str!r} does not. Use it on the "
-            f"ndarray from `await x.numpy()`, or {native.name!r} if the order does not matter."
+        problem = f"{name}: arrays have native byte order, and {dtype.str!r} does not"
+        remedy = (
+            f"Use it on the ndarray from `await x.numpy()`, or {native.name!r} if the order does "
+            "not matter."
         )
+        if name in ("astype", "view"):  # There, the order is what the call is for.
+            raise ByteOrderError(f"{problem}. {remedy}")
+        engine.warn(f"{problem}, so the result is in native order. {remedy}", RuntimeWarning)
+        return native
     if dtype not in _KINDS and not ("ml_dtypes" in sys.modules and dtype == bfloat16()):
         raise TypeError(f"{name}: dtype {dtype} is not supported; arrays hold numbers and bools")
     return dtype

@@ -81,12 +81,10 @@ def asarray(
 
 
 def _wanted(obj: Any, dtype: Any) -> DType:
-    try:
-        return dtypes.as_dtype(dtype, "asarray")
-    except dtypes.ByteOrderError:
-        if isinstance(obj, np.ndarray) and obj.dtype == dtype:  # It only describes the input.
-            return dtypes.as_dtype(dtype, "asarray", any_order=True)
-        raise
+    native = dtypes.as_dtype(dtype, "asarray", any_order=True)
+    if isinstance(obj, np.ndarray) and obj.dtype == dtype:  # It only describes the input.
+        return native
+    return dtypes.as_dtype(dtype, "asarray")
 
 
 def _is_weak(item: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Byte order is honoured or refused, and `bytes` gives what it does for an ndarray."""
+"""Byte order is never dropped in silence, and `bytes` gives what it does for an ndarray."""
 
 import io
 
@@ -10,49 +10,57 @@ from tests.promises.helpers import pending
 
 SHORT, SINGLE = np.dtype("i2").newbyteorder(), np.dtype("f4").newbyteorder()
 
-REQUESTS = {
+REFUSED = {
     "view": lambda x: x.view(SHORT),
     "view by code": lambda x: x.view(SHORT.str),
     "astype": lambda x: x.astype(SHORT),
     "astype without a copy": lambda x: aa.astype(x, SHORT, copy=False),
-    "asarray": lambda x: aa.asarray(x, SHORT),
-    "asarray of a list": lambda x: aa.asarray([1, 2], SHORT),
-    "array of an ndarray": lambda x: aa.array(np.ones(2, "i2"), SHORT),
-    "zeros": lambda x: aa.zeros(2, SHORT),
-    "full_like": lambda x: aa.full_like(x, 1, SHORT),
-    "arange": lambda x: aa.arange(2, dtype=SHORT),
-    "linspace": lambda x: aa.linspace(0, 1, dtype=SINGLE),
-    "logspace": lambda x: aa.logspace(0, 1, dtype=SINGLE),
-    "eye": lambda x: aa.eye(2, dtype=SHORT),
-    "one_hot": lambda x: aa.one_hot(x, 300, dtype=SHORT),
-    "sum": lambda x: aa.sum(x, dtype=SHORT),
-    "cumsum": lambda x: aa.cumsum(x, dtype=SHORT),
-    "einsum": lambda x: aa.einsum("i->i", x, dtype=SHORT),
-    "concat": lambda x: aa.concat([x, x], dtype=SHORT),
-    "fftfreq": lambda x: aa.fft.fftfreq(4, dtype=SINGLE),
-    "normal": lambda x: aa.random.normal(size=2, dtype=SINGLE),
-    "sparse zeros": lambda x: aa.sparse.zeros("csr", (2, 2), SINGLE),
+}
+REQUESTS = {
+    "asarray": lambda x, short, single: aa.asarray(x, short),
+    "asarray of a list": lambda x, short, single: aa.asarray([1, 2], short),
+    "array of an ndarray": lambda x, short, single: aa.array(np.ones(2, "i2"), short),
+    "zeros": lambda x, short, single: aa.zeros(2, short),
+    "full_like": lambda x, short, single: aa.full_like(x, 1, short),
+    "arange": lambda x, short, single: aa.arange(2, dtype=short),
+    "linspace": lambda x, short, single: aa.linspace(0, 1, dtype=single),
+    "logspace": lambda x, short, single: aa.logspace(0, 1, dtype=single),
+    "eye": lambda x, short, single: aa.eye(2, dtype=short),
+    "one_hot": lambda x, short, single: aa.one_hot(x, 300, dtype=short),
+    "sum": lambda x, short, single: aa.sum(x, dtype=short),
+    "cumsum": lambda x, short, single: aa.cumsum(x, dtype=short),
+    "einsum": lambda x, short, single: aa.einsum("i->i", x, dtype=short),
+    "concat": lambda x, short, single: aa.concat([x, x], dtype=short),
+    "fftfreq": lambda x, short, single: aa.fft.fftfreq(4, dtype=single),
+    "normal": lambda x, short, single: aa.random.default_rng(0).normal(size=2, dtype=single),
+    "sparse zeros": lambda x, short, single: aa.sparse.zeros("csr", (2, 2), single),
+    "softmax": lambda x, short, single: aa.nn.softmax(x / 256, 0, dtype=single),
+    "nanmean": lambda x, short, single: aa.nanmean(x, dtype=single),
+    "NumPy's full_like": lambda x, short, single: np.full_like(x, 3, dtype=short),
+    "NumPy's concatenate": lambda x, short, single: np.concatenate([x, x], dtype=single),
 }
 
 
-@pytest.mark.parametrize("request_", REQUESTS.values(), ids=REQUESTS)
-def test_a_result_in_the_other_byte_order_is_refused(request_):
+@pytest.mark.parametrize("request_", REFUSED.values(), ids=REFUSED)
+def test_a_cast_or_view_in_the_other_byte_order_is_refused(request_):
     with pytest.raises(TypeError, match=r"native byte order.*x\.numpy\(\)"):
         request_(aa.asarray([1, 256], "int16"))
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: np.asarray(x, SHORT),
-        lambda x: np.astype(x, SHORT),
-        lambda x: np.full_like(x, 3, dtype=SHORT),
-        lambda x: np.concatenate([x, x], dtype=SINGLE),
-    ],
-)
-def test_numpys_functions_give_numpys_bytes(call):
+@pytest.mark.parametrize("request_", REQUESTS.values(), ids=REQUESTS)
+def test_any_other_result_comes_in_native_order_with_a_warning(request_):
+    x = aa.asarray([1, 256], "int16")
+    with pytest.warns(RuntimeWarning, match="the result is in native order") as caught:
+        found = request_(x, SHORT, SINGLE)
+    expected = request_(x, "int16", "float32")
+    assert (found.dtype, found.tolist().result()) == (expected.dtype, expected.tolist().result())
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+@pytest.mark.parametrize("call", [np.asarray, np.astype])
+def test_numpys_casts_give_numpys_bytes(call):
     h = np.array([1, 256], "i2")
-    found, expected = call(aa.asarray(h)), call(h)
+    found, expected = call(aa.asarray(h), SHORT), call(h, SHORT)
     assert (found.dtype, found.tobytes()) == (expected.dtype, expected.tobytes())
 
 
