@@ -116,7 +116,8 @@ def _adaptive_pool(backend: Backend, x: Buffer, *, out: Buffer) -> None:
     rows = backend.empty((*out.shape[:-1], x.shape[-1]), out.dtype)
     for source, result in ((x.swapaxes(-1, -2), rows.swapaxes(-1, -2)), (rows, out)):
         for at, members in enumerate(_bins(source.shape[-1], result.shape[-1])):
-            source[..., members].mean(axis=-1, out=result[..., at])
+            total = backend.fold("add", source[..., members], (x.ndim - 1,), out.dtype)
+            backend.xp.divide(total[..., 0], members.stop - members.start, out=result[..., at])
 
 
 @widely

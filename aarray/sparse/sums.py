@@ -17,6 +17,8 @@ from aarray.ops import copying, reductions
 from aarray.sparse import library, parts
 from aarray.sparse.parts import Csr, Parts, Rows, Value
 
+_MAX_QUICK_RUN = 64  # Single precision can add this many terms in sequence.
+
 
 def sparse_total(backend: Backend, terms: Sequence[Parts], dtype: DType) -> Parts:
     """The sum of arrays of one format and shape."""
@@ -77,10 +79,16 @@ def store(
     backend.spread(scatter, len(data), 4 * data.size + 16 * len(data))
 
 
+def _in_sequence(dtype: DType, count: int) -> DType:
+    """The type in which to add up `count` values one after another, as a sparse product does."""
+    drifts = count > _MAX_QUICK_RUN and dtype.kind in "fc"
+    return np.promote_types(dtype, dtypes.FLOAT64) if drifts else dtype
+
+
 def _run_sums(xp: Any, data: Buffer, starts: Buffer) -> Buffer:
     """The sum of each run of a vector. The first starts at 0, and none is empty."""
     if xp is np:
-        return xp.add.reduceat(data, starts, dtype=data.dtype)
+        return xp.add.reduceat(data, starts, dtype=data.dtype)  # Which is pairwise.
     # CuPy's `reduceat` subtracts running totals, so one large value would spoil all later sums.
     sums = xp.zeros(len(starts), data.dtype)
     xp.add_at(sums, starts.searchsorted(xp.arange(len(data)), "right") - 1, data)
@@ -99,8 +107,9 @@ def summed_repeats(backend: Backend, keys: Buffer, data: Buffer) -> tuple[Buffer
     if data.ndim == 1:
         sums = _run_sums(xp, wide[order], starts)
     else:  # On rows, `reduceat` is many times slower than a product.
-        ones, indptr = xp.ones(len(keys), wide.dtype), xp.append(starts, len(keys))
-        adder = Csr((len(starts), len(keys)), ones, order, indptr)
+        indptr = xp.append(starts, len(keys))
+        wide = wide.astype(_in_sequence(wide.dtype, int(xp.diff(indptr).max())), copy=False)
+        adder = Csr((len(starts), len(keys)), xp.ones(len(keys), wide.dtype), order, indptr)
         sums = library.product(backend, adder, wide.reshape(len(keys), math.prod(data.shape[1:])))
     return keys[starts], sums.astype(data.dtype, copy=False).reshape(len(starts), *data.shape[1:])
 
@@ -129,7 +138,8 @@ def _along(backend: Backend, x: Parts, axes: Shape, wide: DType) -> Buffer:
     x = x.astype(wide)
     if axes == (0,):
         if wide.kind != "c":
-            return library.transposed_product(backend, x, xp.ones(x.shape[0], wide))
+            x = x.astype(_in_sequence(wide, x.shape[0]))
+            return library.transposed_product(backend, x, xp.ones(x.shape[0], x.dtype))
         # A complex product by 1 would turn an infinity into NaN.
         columns, sums = summed_repeats(backend, x.indices, x.data)
         return Rows(x.shape[1:], sums, columns).to_dense(backend)

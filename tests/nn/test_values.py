@@ -225,3 +225,10 @@ def test_linear_keeps_a_sparse_input_sparse():
     x, weight, bias = np.eye(3, 4), r(2, 4), r(2)
     found = nn.linear(aa.asarray(x).tostype("csr"), weight, bias)  # A fallback would warn.
     assert_matches(found, x @ weight.T + bias, tolerance=4)
+
+
+@pytest.mark.parametrize("size", [(1, 3), (2, 2), (3, 1)])
+@pytest.mark.parametrize("plane", [(2**17 + 1, 3), (3, 2**17 + 1)])
+def test_the_means_of_long_windows_do_not_drift(plane, size):
+    found = nn.adaptive_avg_pool2d(aa.full((1, 2, *plane), 200 / 255), size)
+    np.testing.assert_allclose(found, np.full((1, 2, *size), 200 / 255), rtol=2e-6)

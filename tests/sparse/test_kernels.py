@@ -218,3 +218,18 @@ def test_the_backlog_counts_the_parts(gate):
     assert aa.stats()["pending_bytes"] == 3 * 4 + 3 * 8 + (HUGE[0] + 1) * 8
     gate.set()
     task.result()
+
+
+@pytest.mark.parametrize("stype", SPARSE)
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize(("shape", "axis"), [((2**17, 3), 0), ((3, 2**17), 1)])
+def test_long_sums_do_not_drift(stype, dtype, shape, axis):
+    x = aa.full(shape, 200 / 255, dtype).tostype(stype)
+    for found in (aa.mean(x, axis=axis), aa.sum(x, axis=axis) / 2**17):
+        np.testing.assert_allclose(found, np.full(3, 200 / 255, dtype), rtol=2e-6, strict=True)
+
+
+def test_a_row_that_is_repeated_very_often_does_not_drift():
+    found = summed_rows(aa.full((2**17, 3), 200 / 255), aa.zeros(2**17, "int64"), (2, 3))
+    expected = np.float32([[2**17 * 200 / 255] * 3, [0] * 3])
+    np.testing.assert_allclose(found.tostype("default"), expected, rtol=2e-6, strict=True)
