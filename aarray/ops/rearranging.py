@@ -126,8 +126,10 @@ def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
         kept = creation.ones(length, dtypes.BOOL, device=array.device.results)
     else:
         kept = np.ones(length, bool)
+    if isinstance(obj, list | tuple | range):
+        obj = selection.as_index("delete", obj, "biu")
     try:
-        kept[list(obj) if isinstance(obj, tuple) else obj] = False
+        kept[obj] = False
     except IndexError as error:
         raise IndexError(f"delete: along axis {axis} of shape {array.shape}: {error}") from None
     return indexing.get_item(array, (*[slice(None)] * axis, kept))

@@ -24,6 +24,7 @@ USES = {
     "item assignment": lambda x, items: x.fill(items),
     "searchsorted": lambda x, items: aa.searchsorted(x, items),
     "repeat": lambda x, items: aa.repeat(x, items),
+    "delete": lambda x, items: aa.delete(x, items),
     "zeros_like": lambda x, items: aa.zeros_like(items),
     "shape": lambda x, items: aa.zeros(aa.shape(items)),
 }
