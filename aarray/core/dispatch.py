@@ -107,8 +107,11 @@ def elementwise(
         overlapping = _into_existing(target, refs, reads, req)
 
     # Run it now, or record it.
-    work = math.prod(shape) * signature.cost / INLINE_WORK
-    if work <= 1 and is_plain and not overlapping and _run_inline(signature, refs, target, reads):
+    size = math.prod(shape)
+    work = size * signature.cost / INLINE_WORK
+    # Larger arrays gain from being fused, since their steps wait for memory.
+    is_cheap = work <= 1 or (size <= INLINE_WORK and engine.affords(work))
+    if is_cheap and is_plain and not overlapping and _run_inline(signature, refs, target, reads):
         return out
     if not is_plain and target[0].last_version < 0:
         arranging.inherit(target, refs)
@@ -380,7 +383,9 @@ def _launch(
         # The inputs bound the size of an output that depends on the data.
         sized = [x for x in outputs if x._shape is not None and x._dtype is not None]
         work = op.cost * max(map(_work, (*inputs, *sized)), default=math.inf)
-    if work <= INLINE_WORK and engine.run_now(
+    work /= INLINE_WORK
+    is_cheap = work <= 1 or (op.primitive is None and engine.affords(work))
+    if is_cheap and engine.run_now(
         op.name, fperrors.run_inline, (op.name, job.compute, ()), reads, writes, job.has_written
     ):
         return
@@ -391,7 +396,7 @@ def _launch(
             writes[0].start_in(UNDECIDED)
     # A network's layers use every worker, so they lose nothing by running one after another.
     family = None if op.primitive is None else Primitive
-    submission.record(op.name, job, reads, outputs, work / INLINE_WORK, family)
+    submission.record(op.name, job, reads, outputs, work, family)
 
 
 def _work(x: Array) -> float:
@@ -413,7 +418,9 @@ def fetch(
     job = jobs.Call(convert, [(x._chunk, x._view)])
     result: list[object] = []
     work = _work(x) * cost / INLINE_WORK
-    if work <= 1 and engine.run_now(name, lambda: result.append(job.run()), (), (x._chunk,), ()):
+    if (work <= 1 or engine.affords(work)) and engine.run_now(
+        name, lambda: result.append(job.run()), (), (x._chunk,), ()
+    ):
         task = engine.completed(result[0])
     else:
         task = submission.submit(

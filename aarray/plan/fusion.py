@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aarray.core.elementwise import MAX_ROW
 from aarray.core.geometry import Shape
-from aarray.core.operators import Program, Signature, Step
+from aarray.core.operators import Program, Step
 
 Numbers = tuple[int, ...]
 

@@ -11,7 +11,7 @@ from aarray_engine.api.control import configure, describe, printable, stats
 from aarray_engine.api.grouping import record, submit
 from aarray_engine.api.holds import Hold
 from aarray_engine.api.inline import run_now
-from aarray_engine.api.pacing import admitted, ready
+from aarray_engine.api.pacing import admitted, affords, ready
 from aarray_engine.api.pushing import push
 from aarray_engine.api.scopes import scope, wait_all
 from aarray_engine.api.submission import keep_alive
@@ -60,6 +60,7 @@ __all__ = [
     "Var",
     "Watch",
     "admitted",
+    "affords",
     "await_from",
     "completed",
     "configure",

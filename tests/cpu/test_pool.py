@@ -1,3 +1,6 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -59,45 +62,38 @@ def test_the_size_that_was_used_longest_ago_goes_first():
     assert (pooled(), address(block())) == (3 * SIZE, recent)
 
 
-def test_buffers_that_return_while_the_pool_is_busy_are_still_capped():
+def test_threads_never_share_a_buffer_and_leave_the_pool_capped():
     pool = Pool()
-    buffers = [pool.empty((SIZE,), BYTE) for _ in range(7)]
-    with pool._lock:
-        del buffers
-    other = pool.empty((2 * SIZE,), BYTE)
-    assert (pool.nbytes, other.nbytes) == (4 * SIZE, 2 * SIZE)
+
+    def use(value):
+        for _ in range(50):
+            buffers = [pool.empty((SIZE,), BYTE) for _ in range(3)]
+            for buffer in buffers:
+                buffer[:] = value
+            assert all((buffer == value).all() for buffer in buffers)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(use, range(4)))
+    assert pool.nbytes <= 4 * SIZE
 
 
-def test_a_taker_waits_for_a_busy_pool_so_that_returned_blocks_do_not_pile_up():
-    class BusyUntilWaitedFor:
-        is_busy = True
+def test_a_finaliser_can_use_the_pool_at_any_point_of_its_own_threads_use():
+    pool, inner = Pool(), []
 
-        def acquire(self, blocking=True, timeout=-1):
-            self.is_busy = self.is_busy and not blocking
-            return not self.is_busy
+    def interrupt(frame, event, argument):
+        inner[:] = [*inner[-2:], pool.empty((SIZE,), BYTE)]
+        inner[-1][:] = 0
 
-        def release(self):
-            pass
-
-    pool = Pool()
-    buffer = pool.empty((SIZE,), BYTE)
-    first, pool._lock = buffer.ctypes.data, BusyUntilWaitedFor()
-    del buffer
-    assert pool.empty((SIZE,), BYTE).ctypes.data == first
-
-
-def test_a_finaliser_can_allocate_while_its_own_thread_is_in_the_pool():
-    pool = Pool()
-    with pool._lock:
-        assert pool.empty((SIZE,), BYTE).nbytes == SIZE
-
-
-def test_a_buffer_that_returns_during_a_trim_is_not_stranded(monkeypatch):
-    pool = Pool()
-    buffers, shelve = [pool.empty((SIZE,), BYTE)], pool._shelve
-    monkeypatch.setattr(pool, "_shelve", lambda: (shelve(), buffers.clear()))
-    pool.trim(4 * SIZE)
-    assert pool.nbytes == SIZE
+    sys.setprofile(interrupt)
+    try:
+        outer = [pool.empty((SIZE,), BYTE) for _ in range(7)]
+        for buffer in outer:
+            buffer[:] = 1
+        del outer[3:]
+    finally:
+        sys.setprofile(None)
+    assert all(buffer.all() for buffer in outer)
+    assert 0 < pool.nbytes <= 4 * SIZE
 
 
 @pytest.mark.parametrize(

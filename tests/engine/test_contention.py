@@ -12,6 +12,8 @@ import pytest
 from aarray_engine import (
     BlockingWarning,
     Var,
+    affords,
+    completed,
     configure,
     priority,
     push,
@@ -23,7 +25,7 @@ from aarray_engine import (
     wait_all,
 )
 from aarray_engine.api import pacing
-from aarray_engine.order.operation import SHORT_WORK
+from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
 
 from .helpers import PATIENCE, Call, nothing
 
@@ -178,6 +180,15 @@ def test_urgent_work_waits_for_one_piece_of_a_long_job(no_clock, gate, pieces, u
         push(served.set) if urgent == "function" else submit("urgent", Call(served.set))
     gate.set()
     long.result(PATIENCE)
+
+
+async def test_only_a_turns_first_cheap_kernels_run_at_their_calls(no_clock):
+    assert not affords(CHEAP_WORK + 1) and not await asyncio.to_thread(affords, 2)
+    for give_turn in (partial(asyncio.sleep, 0), partial(completed, None)):
+        assert [affords(CHEAP_WORK) for _ in range(3)] == [True, True, False]
+        await give_turn()
+    record("step", Call(nothing), (), (), 1)
+    assert not affords(2)
 
 
 class TestSubmittingForLong:

@@ -91,8 +91,7 @@ async def test_only_a_cheap_group_runs_on_the_thread_that_waits(step, work, runs
 async def test_a_task_that_runs_its_own_groups_still_gives_the_loop_turns(step):
     turns = []
     asyncio.get_running_loop().call_soon(turns.append, None)
-    for _ in range(3):
-        await step("a", work=CHEAP_WORK).wait_to_read()
+    await step("a").wait_to_read()
     assert turns
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 import aarray as aa
-from aarray.backends import pool
 from tests.promises.helpers import PATIENCE
 
 
@@ -41,8 +40,6 @@ class Arrays:
         assert not aa.autograd.is_recording()
         differentiate(self)
         assert (read(self.leaf.grad) == 2).all()
-        assert pool.buffers._lock.acquire(timeout=PATIENCE)
-        pool.buffers._lock.release()
 
 
 def read(x):

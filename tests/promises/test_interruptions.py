@@ -42,7 +42,7 @@ def test_the_pool_gets_its_block_back_after_ctrl_c_at_any_step():
 
         def check():
             buffers.trim(0)
-            assert not (buffers._lock.locked() or buffers._returned or buffers.nbytes)
+            assert not (buffers._allocations or buffers.nbytes)
 
         return lambda: buffers.empty((pool.MIN_POOLED_BYTES,), np.dtype("u1")).size, check
 

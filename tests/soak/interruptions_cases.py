@@ -138,14 +138,14 @@ def out_of_memory(chance):
     with pytest.raises(MemoryError):
         read(vast[:2] + 1)
     read(x)
-    take, share = pool.buffers._take, chance.random()
+    take, share = pool._size_class, chance.random()
 
     def scarce(size):
         if chance.random() < share:
             raise MemoryError("injected")
         return take(size)
 
-    with mock.patch.object(pool.buffers, "_take", scarce):
+    with mock.patch.object(pool, "_size_class", scarce):
         outcomes = [(x * 2 + 1, 3), (aa.concat([x, x]), 1), (aa.sort(x + x), 2), (x.copy(), 1)]
         for y, expected in outcomes:
             with suppress(MemoryError):

@@ -8,7 +8,7 @@ from contextvars import Context, ContextVar
 from time import perf_counter
 
 from aarray_engine.errors import BlockingWarning, OverloadedError
-from aarray_engine.order.operation import WAIT, Operation
+from aarray_engine.order.operation import CHEAP_WORK, WAIT, Operation
 from aarray_engine.process import callsite, guard
 from aarray_engine.process.blocks import with_block
 from aarray_engine.process.guard import lock
@@ -22,6 +22,7 @@ from aarray_engine.wait.task import Task, completed
 
 MAX_SUBMITTING_SECONDS = 0.05
 CALLS_PER_CHECK = 32
+_WORK_PER_TURN = 2 * CHEAP_WORK
 # A longer gap between two checks went on something other than aarray's calls.
 _MAX_GAP_SECONDS = 0.005
 
@@ -50,10 +51,26 @@ def watch_loop() -> bool:
 
 def _on_turn() -> None:
     _this_loop.watched, _this_loop.turn = None, object()
+    waiting.streak.work = 0
     if engine.open_groups:
         thread = threading.get_ident()
         if groups := [group for group in engine.open_groups.copy() if group.thread == thread]:
             waiting.flush(groups)
+
+
+def affords(work: float) -> bool:
+    """Whether a call that is more than tiny should try `run_now`. If so, its work is counted.
+
+    Opening a group, and waiting for it, costs a loop's thread more than a cheap kernel does. But a
+    further step costs little, and so only the first few such kernels of a turn run at their calls.
+    """
+    group = context.last_group.get()
+    if work > CHEAP_WORK or (group is not None and group.is_open):
+        return False
+    if waiting.streak.work + work > _WORK_PER_TURN or not watch_loop():
+        return False
+    waiting.streak.work += work
+    return True
 
 
 def check() -> None:

@@ -31,18 +31,21 @@ _SIGNAL_CHECK_SECONDS = 0.2  # On Windows, Ctrl-C does not interrupt a wait for 
 
 
 class _Streak(threading.local):
-    awaits: float = 0  # Since the loop's last turn. Work that an await ran here counts too.
+    """What this thread has done since its loop last had a turn."""
+
+    awaits = 0
+    work: float = 0  # Beyond tiny calls.
 
 
-_streak = _Streak()
+streak = _Streak()
 
 
 def should_yield() -> bool:
     """Whether an await of finished work should give the loop a turn all the same."""
-    _streak.awaits = awaits = _streak.awaits + 1
-    if awaits < _AWAITS_PER_YIELD:
+    streak.awaits = awaits = streak.awaits + 1
+    if awaits < _AWAITS_PER_YIELD and not streak.work:
         return False
-    _streak.awaits = 0
+    streak.awaits = streak.work = 0
     return running_loop() is not None
 
 
@@ -156,7 +159,7 @@ def _register(op: Operation, wake: Callable[[], object], blocks: bool) -> Waiter
             if op.is_open:
                 engine.close(op)
             waiter, assignment = None, engine.claim(op)
-            _streak.awaits += op.work
+            streak.work += op.work
         else:
             waiter = _add_waiter(op, wake, blocks)
     if waiter is None:
