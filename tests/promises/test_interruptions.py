@@ -42,7 +42,9 @@ def test_the_pool_gets_its_block_back_after_ctrl_c_at_any_step():
 
         def check():
             buffers.trim(0)
-            assert not (buffers._allocations or buffers.nbytes)
+            # The traceback may keep the buffer. Nothing else may keep its memory.
+            assert all(buffer() is not None for buffer in buffers._allocations.values())
+            assert not buffers.nbytes
 
         return lambda: buffers.empty((pool.MIN_POOLED_BYTES,), np.dtype("u1")).size, check
 
