@@ -82,12 +82,12 @@ def compile_loop(structure: Structure) -> Compiled:
     if numba.config.DISABLE_JIT:
         raise _Stopped
     _check_stopped()
-    from aarray.backends.jit import functions, instructions
+    from aarray.backends.jit import double, functions, instructions
 
     _keep_numba_off_warnings()
     _check_stopped_before_each_pass()
     loop = Loop(structure)
-    scope: dict[str, Any] = {**vars(instructions), **vars(functions), "np": np}
+    scope: dict[str, Any] = {**vars(instructions), **vars(functions), "np": np, "double": double}
     exec(loop.text, scope)
     signature = numba.int64(numba.types.CPointer(numba.int64), numba.int64)
     function = numba.cfunc(signature, error_model="numpy")(scope["loop"])

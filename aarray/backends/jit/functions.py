@@ -30,9 +30,9 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def _polynomial(*coefficients: float) -> Callable[..., Any]:
+def polynomial(*coefficients: float, dtype: type = f32) -> Callable[..., Any]:
     """Horner's rule, unrolled, for coefficients from the lowest power up."""
-    *lower, highest = (float(f32(coefficient)) for coefficient in coefficients)
+    *lower, highest = (float(dtype(coefficient)) for coefficient in coefficients)
     terms = repr(highest)
     for coefficient in reversed(lower):
         terms = f"fma(x, {terms}, {coefficient!r})"
@@ -40,22 +40,22 @@ def _polynomial(*coefficients: float) -> Callable[..., Any]:
 
 
 # (expm1(r) - r) / r², for |r| ≤ 0.35
-_EXP = _polynomial(0.49999997, 0.16666542, 0.041667428, 0.0083668735, 0.0013872194)
+_EXP = polynomial(0.49999997, 0.16666542, 0.041667428, 0.0083668735, 0.0013872194)
 # (log1p(f) - f) / f², for 1 + f from √½ to √2
-_LOG = _polynomial(
+_LOG = polynomial(
     *(-0.49999988, 0.33333325, -0.250016, 0.20002, -0.16608763),
     *(0.14181219, -0.13244689, 0.12908499, -0.07622862),
 )
 # erf(x) / x - 1, of x², for |x| ≤ 1
-_ERF = _polynomial(
+_ERF = polynomial(
     0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -0.0007997853, 7.806903e-05
 )
 # log(erfc(1 + t)), for t from 0 to 3
-_LOG_ERFC = _polynomial(
+_LOG_ERFC = polynomial(
     -1.8496056, -2.6389627, -0.8431736, -0.041251972, 0.009426999, -0.0014565426, 8.236324e-05
 )
 # Φ(-t) exp(t² / 2) (t + 3), of t / (t + 3), for t from 0 to 15
-_NORMAL_TAIL = _polynomial(
+_NORMAL_TAIL = polynomial(
     *(1.5, -2.0904877, 1.0692277, 0.205546, -0.25536624),
     *(-0.117036484, 0.00051067275, 0.15343188, -0.06695308),
 )
