@@ -115,7 +115,9 @@ def elementwise(
         return out
     if not is_plain and target[0].last_version < 0:
         arranging.inherit(target, refs)
-    job = ElementwiseJob(signature, shape, refs, target, overlapping)
+    job = ElementwiseJob()
+    job.op, job.signature, job.shape = op, signature, shape
+    job.operands, job.target, job.overlapping = refs, target, overlapping
     submission.record(op.name, job, reads, (out,), work, shape[:-1] or shape)
     return out
 
@@ -233,7 +235,9 @@ def _fold_rows(op: Elementwise, x: Array, shape: Shape) -> Array:
     target = Chunk(shape, x.dtype, x.device.results)
     column = (*x.shape[:-1], 1)
     view = None if shape == column else geometry.contiguous(column, x.dtype)
-    job = ElementwiseJob(signature, x.shape, [x._ref()], (target, view), ())
+    job = ElementwiseJob()
+    job.op, job.signature, job.shape = op, signature, x.shape
+    job.operands, job.target, job.overlapping = [x._ref()], (target, view), ()
     out, work = array_of(target), x.size * signature.cost / INLINE_WORK
     submission.record(op.name, job, (x._chunk,), (out,), work, x.shape[:-1] or x.shape)
     return out

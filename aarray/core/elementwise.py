@@ -25,21 +25,11 @@ class ElementwiseJob(ArrayJob):
 
     knows_layouts = True
     op: Elementwise
-
-    def __init__(
-        self,
-        signature: Signature,
-        shape: Shape,
-        operands: Sequence[Any],
-        target: Ref,
-        overlapping: Sequence[int],
-    ) -> None:
-        self.op = signature.op
-        self.signature = signature
-        self.shape = shape
-        self.operands = operands
-        self.target = target
-        self.overlapping = overlapping  # Operands that the target may overwrite too early.
+    signature: Signature
+    shape: Shape
+    operands: Sequence[Any]
+    target: Ref
+    overlapping: Sequence[int]  # Operands that the target may overwrite too early.
 
     def run(self) -> None:
         target, slots = self.target, [*self.operands]

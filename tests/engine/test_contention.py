@@ -27,7 +27,7 @@ from aarray_engine import (
 from aarray_engine.api import pacing
 from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
 
-from .helpers import PATIENCE, Call, nothing
+from .helpers import PATIENCE, Call, elsewhere, nothing
 
 
 async def lines_run(scenario, count):
@@ -189,6 +189,16 @@ async def test_only_a_turns_first_cheap_kernels_run_at_their_calls(no_clock):
         await give_turn()
     record("step", Call(nothing), (), (), 1)
     assert not affords(2)
+
+
+def test_a_thread_that_runs_its_own_group_takes_on_no_urgent_work(no_clock, gate, log):
+    def piece():
+        elsewhere(lambda: noting(log, "urgent", 1))
+        return next(pieces)
+
+    pieces = iter([True, False])
+    submit("cheap", Call(partial(share, piece, 0)), work=1).result(PATIENCE)
+    assert not log
 
 
 class TestSubmittingForLong:

@@ -99,7 +99,9 @@ def record(
                 pass
     group = Group(KERNEL, name, reads, dict.fromkeys(writes), job.site)
     group.priority, group.modes = current_priority.get(), modes
-    group.stream = stream or streams.stream_of(writes, reads)
+    for var in (*writes, *reads):
+        stream = stream or var.stream
+    group.stream = stream
     group.work, group.alone = work, alone
     group.last_family, group.last_writes = family, writes
     begin(group, job, task, exempt)
@@ -157,7 +159,7 @@ def _append(group: Group, job: Job, family: Hashable, task: Task[Any] | None) ->
     is appended in a way that Ctrl-C cannot tear, so it need not pay for being `uninterrupted`.
     """
     backlog, first_turn, writes = engine.backlog, group.first_turn, job.writes
-    lease = group.live_lease()
+    lease = group.lease() if type(group.lease) is weakref.ref else group.live_lease()
     if lease is None or backlog.full or group.size == MAX_STEPS:
         return False
     is_usual = len(writes) < 2 and job.droppable and not engine.observers

@@ -44,6 +44,7 @@ class _ThisThread(threading.local):
     #: Whether serial mode may run other ready work here. Not on the engine's own threads, nor on
     #: top of a running operation, which that work might wait for.
     is_free = True
+    is_worker = False
 
 
 this_thread = _ThisThread()

@@ -60,9 +60,10 @@ class Execution:
 
     def run(self) -> None:
         engine, group, launch = self._engine, self._group, self._launch
-        assert group.context is not None
+        own_context = group.context
+        assert own_context is not None
         if self._left:
-            group.context.run(self._run_stages)
+            own_context.run(self._run_stages)
         with lock:
             if self._on_worker:
                 engine.workers.look_again()
@@ -71,9 +72,7 @@ class Execution:
                 if group.readers:
                     self._tell_readers(group.writes)
             self._private = ()
-            if group.may_wait and (
-                left_open := group.context and group.context[context.last_group]
-            ):
+            if group.may_wait and (left_open := own_context.get(context.last_group)):
                 engine.close_all([left_open])
             if launch is not None and launch.is_started and not launch.has_finished:
                 engine.leave_to_device(launch)

@@ -33,7 +33,7 @@ def share(step: Callable[[], bool], helpers: int) -> None:
 
 def _repeat(step: Callable[[], bool]) -> None:
     while step():
-        if engine.ready.entries:
+        if engine.ready.entries and guard.this_thread.is_worker:
             inside = context.enclosing()
             if inside and inside[-1] in engine.running and inside[-1].stream is None:
                 engine.run_urgent(inside[-1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -230,11 +230,3 @@ def follow_launches(op: Operation) -> bool:
             for launch in conflicts(var, _excludes(op, var)):
                 op.follow(launch.operation)
     return op.blocked > 0
-
-
-def stream_of(*groups: Iterable[VarState]) -> Stream | None:
-    for variables in groups:
-        for var in variables:
-            if var.stream is not None:
-                return var.stream
-    return None

@@ -81,7 +81,7 @@ class Workers:
                 _interval.want(self, self.awake > 0)
 
     def _work(self) -> None:
-        guard.this_thread.is_free = False
+        guard.this_thread.is_free, guard.this_thread.is_worker = False, True
         bell = threading.Lock()
         bell.acquire()
         while True:
