@@ -111,9 +111,9 @@ def _described(name: str | None, entry: Entry | None) -> dict[str, Any]:
     return {
         "name": name,
         "shape": entry and entry.shape,
-        "dtype": entry and entry.blocks[0].dtype.name,
+        "dtype": entry and entry.sections[0].dtype.name,
         "stype": entry and entry.stype,
-        "nbytes": sum(block.nbytes for block in entry.blocks) if entry else 0,
+        "nbytes": sum(section.nbytes for section in entry.sections) if entry else 0,
     }
 
 

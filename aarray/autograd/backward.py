@@ -9,7 +9,7 @@ import aarray_engine as engine
 from aarray.autograd import graph, recorder
 from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
-from aarray.autograd.windows import Window
+from aarray.autograd.subarrays import Subarray
 from aarray.core import dtypes, host, jobs, submission
 from aarray.core.handle import is_array
 from aarray.ops import arithmetic, copying, logic, reductions, views
@@ -130,7 +130,7 @@ def _propagate(
     sums: dict[Node, dict[int, _Sum]] = {}
 
     def send(edge: Edge, gradient: Array) -> None:
-        sums.setdefault(edge.node, {}).setdefault(edge.result, _Sum()).add(gradient, edge.window)
+        sums.setdefault(edge.node, {}).setdefault(edge.result, _Sum()).add(gradient, edge.part)
 
     send(start, _head(name, y, head))
     found = {}
@@ -191,9 +191,9 @@ class _Sum:
     total: Array
 
     def __init__(self) -> None:
-        self._is_own = False  # Whether `Window.zeros` made the total, for adding in place.
+        self._is_own = False  # Whether `Subarray.zeros` made the total, for adding in place.
 
-    def add(self, gradient: Array, part: Window | None) -> None:
+    def add(self, gradient: Array, part: Subarray | None) -> None:
         is_first = not hasattr(self, "total")
         if part is not None:
             part, gradient = part.without_repeats(_dense(gradient))

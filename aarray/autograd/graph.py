@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import aarray_engine as engine
-from aarray.autograd.windows import Window, window
+from aarray.autograd.subarrays import Subarray, subarray
 from aarray.core import dtypes
 from aarray.core.geometry import View
 from aarray.core.handle import array_of, is_array
@@ -23,7 +23,7 @@ class Edge(NamedTuple):
 
     node: Node
     result: int = 0
-    window: Window | None = None
+    part: Subarray | None = None
 
 
 class Node:
@@ -99,7 +99,7 @@ def leaf_of(x: Array) -> Leaf | None:
     track = track_of(x)
     if track is None or track.edge is None or not isinstance(track.edge.node, Leaf):
         return None
-    return None if window(x, track.frame) else track.edge.node
+    return None if subarray(x, track.frame) else track.edge.node
 
 
 def may_be_inexact(x: Array) -> bool:
@@ -126,7 +126,7 @@ def edge_of(x: Any) -> Edge | None:
     edge = track and may_be_inexact(x) and whole_edge(x, track)
     if not track or not edge:
         return None
-    part = window(x, track.frame)
+    part = subarray(x, track.frame)
     if part is None:
         return edge
     if part.view.dtype != part.frame.dtype:

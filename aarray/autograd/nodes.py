@@ -9,7 +9,7 @@ import aarray_engine as engine
 from aarray.autograd import calculus, graph
 from aarray.autograd.calculus import POSITIONS, Operator, Plan
 from aarray.autograd.graph import Edge, Node
-from aarray.autograd.windows import Window
+from aarray.autograd.subarrays import Subarray
 from aarray.core import dtypes, recording
 from aarray.core.chunk import Chunk
 from aarray.core.geometry import Shape
@@ -33,7 +33,7 @@ class _Saved:
         if edge is None or not recording.active():
             return self.array
         array = graph.twin(self.array)
-        if edge.window is not None and array._view is not None and array._view.readonly:
+        if edge.part is not None and array._view is not None and array._view.readonly:
             array = recording.paused(copying.copy, array)  # A frame cannot repeat elements.
         graph.start_track(array, Edge(Node([edge])))
         return array
@@ -242,7 +242,7 @@ class Written(Node):
         earlier: Edge | None,
         source: Edge | None,
         form: Form | None,
-        part: Window | None,
+        part: Subarray | None,
         accumulates: bool,
     ) -> None:
         super().__init__((earlier, source))

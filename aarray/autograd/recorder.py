@@ -10,7 +10,7 @@ from aarray.autograd import calculus, graph
 from aarray.autograd.calculus import Operator
 from aarray.autograd.graph import Edge, Leaf, Node, Refusal, Track
 from aarray.autograd.nodes import Applied, Form, Written
-from aarray.autograd.windows import window
+from aarray.autograd.subarrays import subarray
 from aarray.core import dispatch, recording
 from aarray.core.chunk import Chunk
 from aarray.core.handle import is_array
@@ -146,7 +146,7 @@ def _replace(
     if track is None:
         owner = out if out._base is None else out._base
         track = owner._track = Track(owner._view)
-    part = window(out, track.frame)
+    part = subarray(out, track.frame)
     if not accumulates and (part is None or part.covers):
         earlier = None
     node: Node = Written(earlier, source, form, part, accumulates)

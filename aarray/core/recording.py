@@ -51,16 +51,16 @@ class Recorder(Protocol):
         """`run` changes part of `target`."""
 
 
-class _Block:
-    def __init__(self, recorder: Recorder | None, outer: _Block | None) -> None:
+class _Recording:
+    def __init__(self, recorder: Recorder | None, outer: _Recording | None) -> None:
         self.recorder = recorder
         self.outer = outer
 
 
 #: Those of every task. While it is empty, dispatch need not look at the context.
-open_blocks: set[_Block] = set()
-_innermost: ContextVar[_Block | None] = ContextVar("aarray recording", default=None)
-_BEING_RECORDED = _Block(None, None)
+open_blocks: set[_Recording] = set()
+_innermost: ContextVar[_Recording | None] = ContextVar("aarray recording", default=None)
+_BEING_RECORDED = _Recording(None, None)
 
 
 def active() -> Recorder | None:
@@ -74,7 +74,9 @@ def active() -> Recorder | None:
 @contextmanager
 def using(recorder: Recorder | None) -> Iterator[None]:
     """Record with `recorder`, or pause."""
-    block = None if recorder is None else _Block(recorder, _innermost.get() if active() else None)
+    block = (
+        None if recorder is None else _Recording(recorder, _innermost.get() if active() else None)
+    )
     token = _innermost.set(block)
     try:
         if block:

@@ -18,8 +18,8 @@ from aarray.core import callables, dtypes, geometry, host, placement, recording,
 from aarray.core.chunk import Chunk
 from aarray.core.devices import as_device
 from aarray.core.handle import array_of
+from aarray.distributed.inputs import Cache, Claim, InputCopy
 from aarray.distributed.link import Call, Link, require_rows
-from aarray.distributed.parcels import Cache, Claim, Parcel
 from aarray.distributed.results import Collect
 from aarray.ops import custom
 
@@ -129,7 +129,7 @@ class Cluster:
         name = f"{name}({label})"
         with engine.admitted(name), recording.using(None):
             claims = self._cache.claim(name, inputs)
-            call = Call(name, function, np.geterr(), [parcel for parcel, _ in claims], by_rows)
+            call = Call(name, function, np.geterr(), [copy for copy, _ in claims], by_rows)
             start = _Start(link, call, claims)
             self._unfinished.add(start)
             # It has no elements, and is ready when the results have come back.
@@ -199,7 +199,7 @@ async def _stop(starting: asyncio.Future[Any]) -> None:
         await starting.result().close()
 
 
-def _pickled(name: str, fn: object) -> bytes | Parcel:
+def _pickled(name: str, fn: object) -> bytes | InputCopy:
     import cloudpickle
 
     try:
@@ -207,4 +207,4 @@ def _pickled(name: str, fn: object) -> bytes | Parcel:
     except Exception as error:
         raise TypeError(f"{name}: cannot pickle {fn!r} to send it: {error}") from error
     host.warn_of_copy(name, len(data), "Pass what the function holds as arrays, each sent once.")
-    return data if len(data) <= _MAX_INLINE_FUNCTION else Parcel(np.frombuffer(data, np.uint8))
+    return data if len(data) <= _MAX_INLINE_FUNCTION else InputCopy(np.frombuffer(data, np.uint8))

@@ -12,7 +12,7 @@ from typing import Any
 
 import aarray_engine as engine
 from aarray.distributed import remote
-from aarray.distributed.parcels import Parcel, Rows
+from aarray.distributed.inputs import InputCopy, Rows
 
 #: A function that kills its worker must not go on for ever.
 _ATTEMPTS = 5
@@ -22,9 +22,9 @@ _POLL_SECONDS = 0.1
 @dataclass(eq=False)
 class Call:
     name: str
-    function: bytes | Parcel  # Pickled.
+    function: bytes | InputCopy  # Pickled.
     errstate: Any
-    inputs: Sequence[Parcel]
+    inputs: Sequence[InputCopy]
     by_rows: bool
     #: What the function returned for each block of rows, or for the whole.
     results: dict[Rows, Any] = field(default_factory=dict)
@@ -96,14 +96,14 @@ class Link:
         if not call.by_rows:
             call.results[None] = await self._run_block(call, None, None)
             return
-        parcel = call.inputs[0]
-        require_rows(call.name, parcel.values.shape)
+        copy = call.inputs[0]
+        require_rows(call.name, copy.values.shape)
         threads = await self._threads()
-        length = len(parcel.values)
+        length = len(copy.values)
         count = max(1, min(len(threads), length))
-        if parcel.blocks != count:
-            parcel.sent = {rows: sent for rows, sent in parcel.sent.items() if rows is None}
-            parcel.blocks = count
+        if copy.blocks != count:
+            copy.sent = {rows: sent for rows, sent in copy.sent.items() if rows is None}
+            copy.blocks = count
         bounds = list(itertools.pairwise(length * at // count for at in range(count + 1)))
         tasks = [
             asyncio.create_task(self._run_block(call, rows, worker))
@@ -124,10 +124,10 @@ class Link:
         return [worker for _, worker in slots]
 
     async def _run_block(self, call: Call, rows: Rows, worker: str | None) -> Any:
-        pieces: list[tuple[Parcel, Rows]] = [(parcel, None) for parcel in call.inputs]
+        pieces: list[tuple[InputCopy, Rows]] = [(copy, None) for copy in call.inputs]
         if rows is not None:
             pieces[0] = call.inputs[0], rows
-        if isinstance(call.function, Parcel):
+        if isinstance(call.function, InputCopy):
             pieces.append((call.function, None))
         for attempt in range(1, _ATTEMPTS + 1):
             try:
@@ -146,9 +146,9 @@ class Link:
             await self._forget_lost(pieces)
 
     async def _attempt(
-        self, call: Call, pieces: list[tuple[Parcel, Rows]], worker: str | None
+        self, call: Call, pieces: list[tuple[InputCopy, Rows]], worker: str | None
     ) -> Any:
-        sendings = [self._sending(parcel, rows, worker) for parcel, rows in pieces]
+        sendings = [self._sending(copy, rows, worker) for copy, rows in pieces]
         if sendings:
             await asyncio.wait(sendings)  # Cancelling this leaves them to the other calls.
         for sending in sendings:
@@ -156,7 +156,7 @@ class Link:
             if isinstance(error := sending.exception(), OSError | KeyError):
                 raise _LostError from error
         inputs = [sending.result() for sending in sendings]
-        function = inputs.pop() if isinstance(call.function, Parcel) else call.function
+        function = inputs.pop() if isinstance(call.function, InputCopy) else call.function
         future = self.client.submit(
             remote.run,
             function,
@@ -182,11 +182,11 @@ class Link:
         finally:
             future.release()
 
-    def _sending(self, parcel: Parcel, rows: Rows, worker: str | None) -> asyncio.Task[Any]:
-        task = parcel.sent.get(rows)
+    def _sending(self, copy: InputCopy, rows: Rows, worker: str | None) -> asyncio.Task[Any]:
+        task = copy.sent.get(rows)
         if task is None or (task.done() and _delivered(task) is None):
-            values = parcel.values if rows is None else parcel.values[slice(*rows)]
-            task = parcel.sent[rows] = self._transfer(self._scatter(values, worker))
+            values = copy.values if rows is None else copy.values[slice(*rows)]
+            task = copy.sent[rows] = self._transfer(self._scatter(values, worker))
         return task
 
     async def _scatter(self, values: Any, worker: str | None) -> Any:
@@ -195,14 +195,14 @@ class Link:
         (future,) = await self.client.scatter([values], workers=worker, hash=False)
         return future
 
-    async def _forget_lost(self, pieces: list[tuple[Parcel, Rows]]) -> None:
+    async def _forget_lost(self, pieces: list[tuple[InputCopy, Rows]]) -> None:
         """Ask the scheduler, since news of a lost input may come after that of its task."""
-        for parcel, rows in pieces:
-            task = parcel.sent.get(rows)
+        for copy, rows in pieces:
+            task = copy.sent.get(rows)
             if task is not None and task.done() and (future := _delivered(task)) is not None:
                 holders = await self._ask(self.client.who_has([future]))
-                if not holders.get(future.key) and parcel.sent.get(rows) is task:
-                    del parcel.sent[rows]
+                if not holders.get(future.key) and copy.sent.get(rows) is task:
+                    del copy.sent[rows]
 
     def _transfer(self, work: Awaitable[Any]) -> asyncio.Task[Any]:
         task = asyncio.ensure_future(work)

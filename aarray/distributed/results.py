@@ -9,8 +9,8 @@ import numpy as np
 
 import aarray_engine as engine
 from aarray.core import fperrors, host
+from aarray.distributed.inputs import Rows
 from aarray.distributed.link import Call
-from aarray.distributed.parcels import Rows
 
 
 class Collect:

@@ -14,7 +14,7 @@ from aarray.core.devices import Buffer, Device, as_device
 from aarray.core.dtypes import INT64, DType
 from aarray.core.errors import FormatError
 from aarray.core.handle import array_of
-from aarray.io.source import PIECE_BYTES, Block, Entry, Progress, Source, pieces
+from aarray.io.source import PIECE_BYTES, Entry, Progress, Section, Source, pieces
 from aarray.sparse import checking, construction
 from aarray.sparse.chunk import INT32, chunk_of, new_array
 from aarray.sparse.parts import CSR, DENSE, Csr, Parts, Rows
@@ -41,77 +41,79 @@ class Builder:
 
     def array(self, entry: Entry, what: str) -> Array:
         if entry.stype == DENSE:
-            x = self._dense(*entry.blocks)
+            x = self._dense(*entry.sections)
         else:
             x = self._sparse(entry, f"{self._source.label}, {what}")
         if self._destination is self._device:
             return x
         return transfer.moved("load", x, self._destination)
 
-    def _dense(self, block: Block) -> Array:
+    def _dense(self, section: Section) -> Array:
         if self._mapping is not None:
-            return host.wrapped("load", self._mapped(block), self._device)
-        chunk = Chunk(block.shape, _native(block.dtype), self._device, written=True)
-        if block.member is None and not (self._device.shared_memory or self._device.pinned_memory):
-            chunk.install(self._room_for(block))
-        self._read(block, chunk.data(None))
+            return host.wrapped("load", self._mapped(section), self._device)
+        chunk = Chunk(section.shape, _native(section.dtype), self._device, written=True)
+        if section.member is None and not (
+            self._device.shared_memory or self._device.pinned_memory
+        ):
+            chunk.install(self._room_for(section))
+        self._read(section, chunk.data(None))
         return array_of(chunk)
 
-    def _room_for(self, block: Block) -> Buffer:
+    def _room_for(self, section: Section) -> Buffer:
         """AMD's processors copy four times slower to just past the source's place in a page.
 
         That is where the first array of a params file would land, so it moves one cache line on.
         """
 
         def is_slow(buffer: Buffer) -> bool:
-            return bool(0 < (buffer.ctypes.data - block.offset) % _PAGE < _LINE)
+            return bool(0 < (buffer.ctypes.data - section.offset) % _PAGE < _LINE)
 
-        backend, dtype = self._device.backend, _native(block.dtype)
-        buffer = backend.empty(block.shape, dtype)
+        backend, dtype = self._device.backend, _native(section.dtype)
+        buffer = backend.empty(section.shape, dtype)
         if buffer.nbytes < PIECE_BYTES or not is_slow(buffer):
             return buffer
         del buffer
-        room = backend.empty((block.nbytes + _LINE,), np.dtype(np.uint8))
+        room = backend.empty((section.nbytes + _LINE,), np.dtype(np.uint8))
         room = room[_LINE:] if is_slow(room) else room[:-_LINE]
-        return room.view(dtype).reshape(block.shape)
+        return room.view(dtype).reshape(section.shape)
 
-    def _values(self, block: Block) -> Buffer:
+    def _values(self, section: Section) -> Buffer:
         if self._mapping is not None:
-            return self._mapped(block)
-        values = self._device.backend.empty(block.shape, _native(block.dtype))
-        self._read(block, values)
+            return self._mapped(section)
+        values = self._device.backend.empty(section.shape, _native(section.dtype))
+        self._read(section, values)
         return values
 
-    def _mapped(self, block: Block) -> Buffer:
-        start = 0 if block.member is None else block.member.start()
-        if start is None or not block.dtype.isnative:
+    def _mapped(self, section: Section) -> Buffer:
+        start = 0 if section.member is None else section.member.start()
+        if start is None or not section.dtype.isnative:
             why = "is compressed" if start is None else "has its bytes in foreign order"
             raise ValueError(
                 f"{self._source.label} {why}, so mmap=True cannot share it. Load it without, or "
                 "rewrite it with `aarray convert`."
             )
-        order: Any = "F" if block.is_fortran else "C"
+        order: Any = "F" if section.is_fortran else "C"
         return np.ndarray(
-            block.shape, block.dtype, self._mapping, start + block.offset, None, order
+            section.shape, section.dtype, self._mapping, start + section.offset, None, order
         )
 
-    def _read(self, block: Block, target: Buffer) -> None:
-        is_plain = block.member is None and block.dtype.isnative and not block.is_fortran
+    def _read(self, section: Section, target: Buffer) -> None:
+        is_plain = section.member is None and section.dtype.isnative and not section.is_fortran
         if is_plain and target.nbytes >= _TWO_THREAD_BYTES and self._source.path and _HAS_PREADV:
             memory = target.reshape(-1).view(np.uint8).data
-            self._source.fill_by_two(block.offset, memory, self._progress)
-        elif block.member is None:
-            self._source.seek(block.offset)
-            self._fill(self._source.file, block, target)
+            self._source.fill_by_two(section.offset, memory, self._progress)
+        elif section.member is None:
+            self._source.seek(section.offset)
+            self._fill(self._source.file, section, target)
         else:
-            with block.member.open() as file:
-                file.read(block.offset)
-                self._fill(file, block, target)
+            with section.member.open() as file:
+                file.read(section.offset)
+                self._fill(file, section, target)
 
-    def _fill(self, file: Any, block: Block, target: Buffer) -> None:
-        for piece in pieces(target.T if block.is_fortran else target):
-            is_direct = piece.flags.c_contiguous and block.dtype.isnative
-            stored = piece if is_direct else np.empty(piece.shape, block.dtype)
+    def _fill(self, file: Any, section: Section, target: Buffer) -> None:
+        for piece in pieces(target.T if section.is_fortran else target):
+            is_direct = piece.flags.c_contiguous and section.dtype.isnative
+            stored = piece if is_direct else np.empty(piece.shape, section.dtype)
             self._source.fill(file, stored.reshape(-1).view(np.uint8).data)
             if not is_direct:
                 np.copyto(piece, stored)
@@ -122,10 +124,10 @@ class Builder:
         shape, backend = entry.shape, self._device.backend
         if len(shape) != 2 if entry.stype == CSR else not shape:
             raise FormatError(f"{name}: a {entry.stype} array cannot have shape {shape}")
-        for block in entry.blocks[1:]:
-            if block.dtype.kind not in "iu":
-                raise FormatError(f"{name}: indices must be integers, not {block.dtype}")
-        data, *indices = map(self._values, entry.blocks)
+        for section in entry.sections[1:]:
+            if section.dtype.kind not in "iu":
+                raise FormatError(f"{name}: indices must be integers, not {section.dtype}")
+        data, *indices = map(self._values, entry.sections)
         indices = [x if x.dtype in (INT32, INT64) else x.astype(INT64) for x in indices]
         index_dtypes = [x.dtype for x in indices]
         array = new_array("load", entry.stype, shape, data.dtype, self._device, index_dtypes)
@@ -166,7 +168,7 @@ def implied_bytes(entry: Entry) -> int:
 
 def _lacks_indptr(entry: Entry) -> bool:
     """As MXNet saves a csr array that was never written to."""
-    return entry.stype == CSR and entry.blocks[-1].shape == (0,)
+    return entry.stype == CSR and entry.sections[-1].shape == (0,)
 
 
 def _coordinates(entry: Entry, name: str, data: Buffer, indices: list[Buffer]) -> Sequence[Buffer]:

@@ -13,7 +13,7 @@ from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot, little_endian
-from aarray.io.source import Block, Contents, Entry, Source, shown
+from aarray.io.source import Contents, Entry, Section, Source, shown
 from aarray.sparse.parts import DENSE
 
 MAGIC = b"\x93NUMPY"
@@ -25,9 +25,9 @@ _UNNAMED_PAIR = np.dtype("V2")
 
 def read(source: Source) -> Contents:
     header = raw_header(source, lambda count: source.read(count, "the header"), "the array")
-    block = block_of(source, header, "the array")._replace(offset=source.position)
-    source.skip(block.nbytes, "the values")
-    return Contents("npy", [Entry(DENSE, block.shape, (block,))], None)
+    section = section_of(source, header, "the array")._replace(offset=source.position)
+    source.skip(section.nbytes, "the values")
+    return Contents("npy", [Entry(DENSE, section.shape, (section,))], None)
 
 
 def raw_header(source: Source, read: Callable[[int], bytes], what: str) -> bytes:
@@ -42,7 +42,7 @@ def raw_header(source: Source, read: Callable[[int], bytes], what: str) -> bytes
     return lead + length + read(count)
 
 
-def block_of(source: Source, header: bytes, what: str) -> Block:
+def section_of(source: Source, header: bytes, what: str) -> Section:
     try:
         shape, is_fortran, dtype = _parsed(header)
     except Exception as error:  # Python's parser has many ways to refuse.
@@ -62,7 +62,7 @@ def block_of(source: Source, header: bytes, what: str) -> Block:
         except TypeError:
             raise source.error(f"holds {what} as {shown(dtype)}, which aarray lacks") from None
     source.require_shape(shape, dtype, what)
-    return Block(shape, dtype, len(header), is_fortran)
+    return Section(shape, dtype, len(header), is_fortran)
 
 
 @functools.lru_cache(256)

@@ -21,7 +21,7 @@ from aarray.core.geometry import MAX_DIMENSIONS, Shape
 from aarray.io import npy
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot
-from aarray.io.source import Block, Contents, Entry, Source, shown
+from aarray.io.source import Contents, Entry, Section, Source, shown
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE
 
 if TYPE_CHECKING:
@@ -92,16 +92,16 @@ class _Member:
         self._source.fill(file, memoryview(data))
         return bytes(data)
 
-    def block(self) -> Block:
+    def section(self) -> Section:
         with self.open() as file:
-            block = npy.block_of(self._source, self.header(file), str(self))
+            section = npy.section_of(self._source, self.header(file), str(self))
         # With bytes left over, the checksum would never be compared.
-        if block.offset + block.nbytes != self.info.file_size:
+        if section.offset + section.nbytes != self.info.file_size:
             raise self._source.error(
-                f"is damaged: the header of {self} claims {block.nbytes} bytes of values, but it "
-                f"holds {self.info.file_size - block.offset}"
+                f"is damaged: the header of {self} claims {section.nbytes} bytes of values, but it "
+                f"holds {self.info.file_size - section.offset}"
             )
-        return block._replace(member=self)
+        return section._replace(member=self)
 
     def text(self) -> str | None:
         """A short text, if that is what it holds. NumPy cannot parse MXNet's header for one."""
@@ -112,12 +112,13 @@ class _Member:
             return text
 
     def shape(self) -> Shape:
-        block = self.block()
-        if block.dtype.kind not in "iu" or len(block.shape) != 1 or block.shape[0] > MAX_DIMENSIONS:
+        section = self.section()
+        shape = section.shape
+        if section.dtype.kind not in "iu" or len(shape) != 1 or shape[0] > MAX_DIMENSIONS:
             raise self._source.error(f"is damaged: {self} is not a shape")
         with self.open() as file:
             data = self.exactly(file, self.info.file_size)
-        return tuple(np.frombuffer(data, block.dtype, offset=block.offset).tolist())
+        return tuple(np.frombuffer(data, section.dtype, offset=section.offset).tolist())
 
 
 def read(source: Source) -> Contents:
@@ -137,14 +138,14 @@ def read(source: Source) -> Contents:
             names.append(sparse[name][0])
             entries.append(sparse[name][1])
         elif name not in used:
-            block = member.block()
+            section = member.section()
             names.append(name)
-            entries.append(Entry(DENSE, block.shape, (block,)))
+            entries.append(Entry(DENSE, section.shape, (section,)))
     return Contents("npz", entries, names)
 
 
 def unpacked_bytes(contents: Contents) -> int:
-    members = (block.member for entry in contents.entries if entry for block in entry.blocks)
+    members = (section.member for entry in contents.entries if entry for section in entry.sections)
     infos = (member.info for member in members if isinstance(member, _Member))
     return sum(info.file_size for info in infos if info.compress_type != _STORED)
 
@@ -200,11 +201,11 @@ def _sparse(source: Source, members: dict[str, _Member], prefix: str, form: str)
     for part in _PARTS[form]:
         if prefix + part not in members:
             raise source.error(f"is damaged: {what} has no member {shown(prefix + part + '.npy')}")
-    blocks = [members[prefix + part].block() for part in _PARTS[form]]
-    source.require_shape(shape, blocks[0].dtype, what)
+    sections = [members[prefix + part].section() for part in _PARTS[form]]
+    source.require_shape(shape, sections[0].dtype, what)
     if form == ROW_SPARSE or (form == CSR and prefix):
-        return Entry(form, shape, blocks)
-    return Entry(CSR, shape, blocks, form)
+        return Entry(form, shape, sections)
+    return Entry(CSR, shape, sections, form)
 
 
 def refusal(snapshot: Snapshot) -> str | None:

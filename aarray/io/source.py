@@ -36,7 +36,7 @@ class Member(Protocol):
         """Where its content lies in the archive. None if it is compressed."""
 
 
-class Block(NamedTuple):
+class Section(NamedTuple):
     """A run of stored elements. The dtype has the file's byte order."""
 
     shape: Shape
@@ -51,12 +51,12 @@ class Block(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A stored array. Its blocks are the values and then any indices, as constructors take them."""
+    """A stored array. Its sections are the values and then any indices, in constructors' order."""
 
     stype: str
     shape: Shape
-    blocks: Sequence[Block]
-    #: If SciPy's rules apply to the blocks, its name for their format.
+    sections: Sequence[Section]
+    #: If SciPy's rules apply to the sections, its name for their format.
     scipy_format: str | None = None
 
 

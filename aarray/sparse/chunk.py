@@ -16,9 +16,9 @@ from aarray.core.dtypes import INT64, DType
 from aarray.core.errors import DeviceError
 from aarray.core.geometry import Shape, View
 from aarray.core.handle import Handle, array_of
-from aarray.sparse import library, parts, sums, windows
+from aarray.sparse import library, parts, submatrices, sums
 from aarray.sparse.parts import CSR, DENSE, Csr, Parts, Value
-from aarray.sparse.windows import Window
+from aarray.sparse.submatrices import Submatrix
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -52,11 +52,11 @@ class SparseChunk(Chunk):
         self.stype = stype
         self.index_dtype = index_dtype
 
-    def window(self, view: View | None) -> Window | None:
-        return windows.window(self.stype, self.shape, self.dtype, view)
+    def submatrix(self, view: View | None) -> Submatrix | None:
+        return submatrices.submatrix(self.stype, self.shape, self.dtype, view)
 
     def stype_of(self, view: View | None) -> str:
-        is_sparse = view is None or (len(view.shape) == len(self.shape) and self.window(view))
+        is_sparse = view is None or (len(view.shape) == len(self.shape) and self.submatrix(view))
         return self.stype if is_sparse else DENSE
 
     def is_covered_by(self, view: View | None) -> bool:
@@ -65,20 +65,20 @@ class SparseChunk(Chunk):
 
     def band_bytes(self, view: View | None) -> int:
         """The dense size of the rows that a view lies in."""
-        rows, _ = windows.band(self.shape, self.dtype, view)
+        rows, _ = submatrices.band(self.shape, self.dtype, view)
         nbytes: int = len(rows) * math.prod(self.shape[1:]) * self.dtype.itemsize
         return nbytes
 
     def is_one_row(self, view: View | None) -> bool:
-        return view is not None and len(windows.band(self.shape, self.dtype, view)[0]) <= 1
+        return view is not None and len(submatrices.band(self.shape, self.dtype, view)[0]) <= 1
 
     def is_cheap(self, view: View | None) -> bool:
         """Whether a view can be read with no dense copy of other rows' elements."""
-        return self.window(view) is not None or self.is_one_row(view)
+        return self.submatrix(view) is not None or self.is_one_row(view)
 
     def dense_bytes(self, view: View | None) -> int:
         """What `data` allocates."""
-        if view is None or self.window(view) is None:
+        if view is None or self.submatrix(view) is None:
             return self.band_bytes(view)
         return math.prod(view.shape) * view.dtype.itemsize
 
@@ -88,13 +88,13 @@ class SparseChunk(Chunk):
         """A dense copy. It is read-only, since a write to it would be lost."""
         shape = self.shape if view is None else view.shape
         require_room(f"reading a {self.stype} array", shape, self.dense_bytes(view))
-        window = self.window(view)
-        if window is None:
+        submatrix = self.submatrix(view)
+        if submatrix is None:
             band, inner = self.open_band(view)
             dense = band.data(inner)
         else:
-            dense = self._cut(window, shape).to_dense(self.device.backend)
-            dense = dense.T if window.is_transposed else dense
+            dense = self._cut(submatrix, shape).to_dense(self.device.backend)
+            dense = dense.T if submatrix.is_transposed else dense
             dense = dense if dense.shape == shape else dense.reshape(shape)
         if isinstance(dense, np.ndarray):  # CuPy has no such flag.
             dense.flags.writeable = False
@@ -104,10 +104,10 @@ class SparseChunk(Chunk):
         """`value`, but a transposed view gives what it is the transpose of."""
         if view is None:
             return self.buffer
-        window = self.window(view)
-        if window is None or len(view.shape) != len(self.shape):
+        submatrix = self.submatrix(view)
+        if submatrix is None or len(view.shape) != len(self.shape):
             return self.data(view)
-        return self._cut(window, view.shape)
+        return self._cut(submatrix, view.shape)
 
     def value(self, view: View | None) -> Value:
         """Parts if the view's storage type is sparse, and otherwise a dense copy."""
@@ -117,25 +117,25 @@ class SparseChunk(Chunk):
         return value
 
     def is_transposed(self, view: View | None) -> bool:
-        window = self.window(view)
-        return window is not None and window.is_transposed
+        submatrix = self.submatrix(view)
+        return submatrix is not None and submatrix.is_transposed
 
     def _stored(self) -> Parts:
         """There is nothing yet if the first write is under way, or has failed."""
         stored: Parts | None = self.buffer
         return stored or parts.empty(self.device.backend, self.stype, self.shape, self.dtype)
 
-    def _cut(self, window: Window, shape: Shape) -> Parts:
+    def _cut(self, submatrix: Submatrix, shape: Shape) -> Parts:
         backend, x = self.device.backend, self._stored()
         if 0 in shape:
             shape = (1, *shape)[-2:] if self.stype == CSR else shape
             return parts.empty(
-                backend, x.stype, shape[:: -1 if window.is_transposed else 1], x.dtype
+                backend, x.stype, shape[:: -1 if submatrix.is_transposed else 1], x.dtype
             )
-        if len(window.rows) != x.shape[0]:
-            x = x.cut(backend, window.rows)
-        if isinstance(x, Csr) and window.columns is not None:
-            x = x.cut_columns(backend, window.columns)
+        if len(submatrix.rows) != x.shape[0]:
+            x = x.cut(backend, submatrix.rows)
+        if isinstance(x, Csr) and submatrix.columns is not None:
+            x = x.cut_columns(backend, submatrix.columns)
         return x
 
     # Writing
@@ -148,20 +148,20 @@ class SparseChunk(Chunk):
         self.buffer = type(buffer)(self.shape, *kept)
         self.nbytes = self.buffer.nbytes
 
-    def writable_window(self, view: View | None) -> Window | None:
-        """The window, if it is a run of whole rows, which can be replaced as they are."""
-        window = self.window(view)
-        if window is None or window.columns or window.rows.step > 1:
+    def writable_submatrix(self, view: View | None) -> Submatrix | None:
+        """The submatrix, if it is a run of whole rows, which can be replaced as they are."""
+        submatrix = self.submatrix(view)
+        if submatrix is None or submatrix.columns or submatrix.rows.step > 1:
             return None
-        return window if self.stype_of(view) != DENSE else None
+        return submatrix if self.stype_of(view) != DENSE else None
 
     def written(self, view: View | None, value: Value, accumulates: bool) -> Parts:
         """The parts to install, to write or add `value` through `view`."""
-        backend, window = self.device.backend, self.writable_window(view)
+        backend, submatrix = self.device.backend, self.writable_submatrix(view)
         shape = self.shape if view is None else view.shape
         if 0 in shape:
             return self._stored()
-        if window is None:
+        if submatrix is None:
             band, inner = self.open_band(view)
             sums.store(backend, band.data(inner), value, accumulates)
             return self.close_band(view, band)
@@ -169,9 +169,9 @@ class SparseChunk(Chunk):
         new = self._fitted(value, shape, dtype)
         if accumulates:
             new = sums.sparse_total(backend, [self.value(view).astype(dtype), new], dtype)
-        if window.is_transposed and isinstance(new, Csr):
+        if submatrix.is_transposed and isinstance(new, Csr):
             new = library.transposed(self.device.backend, new)
-        return self._with_rows(window.rows, new.astype(self.dtype))
+        return self._with_rows(submatrix.rows, new.astype(self.dtype))
 
     def _fitted(self, value: Value, shape: Shape, dtype: DType) -> Parts:
         backend = self.device.backend
@@ -196,14 +196,14 @@ class SparseChunk(Chunk):
 
     def open_band(self, view: View | None) -> Ref:
         """A private dense copy of the rows that `view` lies in, and the same view of that."""
-        rows, inner = windows.band(self.shape, self.dtype, view)
+        rows, inner = submatrices.band(self.shape, self.dtype, view)
         band = Chunk((len(rows), *self.shape[1:]), self.dtype, self.device)
-        band.install(self._cut(Window(rows), band.shape).to_dense(self.device.backend))
+        band.install(self._cut(Submatrix(rows), band.shape).to_dense(self.device.backend))
         return band, inner
 
     def close_band(self, view: View | None, band: Chunk) -> Parts:
         """The parts to install, to keep what was written to the result of `open_band`."""
-        rows, _ = windows.band(self.shape, self.dtype, view)
+        rows, _ = submatrices.band(self.shape, self.dtype, view)
         return self._with_rows(rows, parts.converted(self.device.backend, band.buffer, self.stype))
 
 

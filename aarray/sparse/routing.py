@@ -146,7 +146,7 @@ def _rewritten(out: Array | None) -> list[Array]:
     """`out`, if a write to it has to go through a dense copy."""
     if out is None or not isinstance(out._chunk, SparseChunk):
         return []
-    return [] if out._chunk.writable_window(out._view) else [out]
+    return [] if out._chunk.writable_submatrix(out._view) else [out]
 
 
 def _result(name: str, stype: str, shape: Shape, dtype: DType, inputs: Sequence[Array]) -> Array:

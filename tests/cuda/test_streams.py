@@ -76,7 +76,7 @@ def test_the_host_waits_for_the_end_and_not_the_launch(sim, wait):
     assert x.is_ready
 
 
-def test_a_read_in_flight_holds_up_the_hosts_writes_but_not_its_reads(sim):
+def test_a_launched_read_holds_up_the_hosts_writes_but_not_its_reads(sim):
     x = ready(VALUES)
     with sim.paused():
         y = x + 1
@@ -89,7 +89,7 @@ def test_a_read_in_flight_holds_up_the_hosts_writes_but_not_its_reads(sim):
     assert y.is_ready
 
 
-def test_a_job_that_locks_its_reads_alone_follows_the_reads_in_flight(sim):
+def test_a_job_that_locks_its_reads_alone_follows_the_launched_reads(sim):
     class Nothing(aarray_engine.Job):
         def run(self):
             pass
@@ -151,7 +151,7 @@ def test_a_check_on_the_data_comes_before_its_dependants(gpu):
     np.testing.assert_array_equal(x.recover(), VALUES)
 
 
-async def test_cancelling_a_wait_frees_nothing_in_flight(sim):
+async def test_cancelling_a_wait_frees_nothing_launched(sim):
     x = await aa.asarray(VALUES, device="cuda:0")
     with sim.paused():
         y = x + 1
@@ -203,7 +203,7 @@ def test_serial_mode_finishes_each_call_on_the_callers_thread(sim):
 
 
 @needs_prompt_frees
-def test_an_allocation_waits_for_the_memory_of_work_in_flight(sim):
+def test_an_allocation_waits_for_the_memory_of_launched_work(sim):
     with sim.paused():
         dying = aa.ones(1024, device="cuda:0")
         until_launched()

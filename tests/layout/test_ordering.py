@@ -21,13 +21,13 @@ async def settled(x, expected, tag):
 async def test_promise_3_a_reorder_locks_as_a_write_and_keeps_the_version(gate):
     host = values()
     x = aa.asarray(host)
-    witness = x.var.watch()
+    next_write = x.var.watch()
     aa.engine.push(gate.wait, reads=[x.var])
     task = x.reorder("nChw8c")
     later = x.numpy()
     await aa.engine.push(lambda: None)
     assert not task.done() and not later.done()
-    assert (x.version, x.layout, witness.site) == (0, aa.Layout("nChw8c"), None)
+    assert (x.version, x.layout, next_write.site) == (0, aa.Layout("nChw8c"), None)
     gate.set()
     assert await task is None
     np.testing.assert_array_equal(await later, host)

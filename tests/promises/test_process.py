@@ -31,7 +31,7 @@ FORKING = """
 """
 
 
-def test_promise_12_exit_with_work_in_flight_is_quiet():
+def test_promise_12_exit_with_unfinished_work_is_quiet():
     source = """
         import aarray as aa
         a = aa.random.normal(size=(500, 500))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.backends.cpu import courier, segments
+from aarray.backends.cpu import descriptors, segments
 from aarray.backends.cpu.segments import Segment
 from aarray.core import devices, dtypes, handle
 from aarray.core.chunk import Chunk
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _HOLD_CHECK_SECONDS = 0.05
 
-_courier = courier.Courier()
+_server = descriptors.DescriptorServer()
 #: By segment, so that memory which arrives twice, or comes back, has one variable here.
 _chunks: weakref.WeakValueDictionary[bytes, Chunk] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
@@ -80,7 +80,7 @@ def _rebuild_array(segment: Segment, shape: Shape, dtype: Any, view: View | None
 def _reduce_segment(segment: Segment) -> Any:
     if context.get_spawning_popen() is not None:
         return _inherit_segment, (reduction.DupFd(segment.fileno()), segment.identity)
-    return _collect_segment, (*_courier.offer(segment), segment.identity)
+    return _collect_segment, (*_server.offer(segment), segment.identity)
 
 
 def _inherit_segment(inherited: Any, identity: bytes) -> Segment:
@@ -89,7 +89,7 @@ def _inherit_segment(inherited: Any, identity: bytes) -> Segment:
 
 def _collect_segment(address: bytes, ticket: str, identity: bytes) -> Segment:
     try:
-        return segments.attach(courier.collect(address, ticket), identity)
+        return segments.attach(descriptors.collect(address, ticket), identity)
     except OSError as error:
         reason = "its sender has gone" if isinstance(error, ConnectionError) else error
         raise DeviceError(f"cpu_shared: cannot receive the array: {reason}") from None

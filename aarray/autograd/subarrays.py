@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 
-class Window(NamedTuple):
+class Subarray(NamedTuple):
     """Where a view's elements lie among those of a `frame`, the array that the tape follows."""
 
     view: View
@@ -49,14 +49,14 @@ class Window(NamedTuple):
         shift = whole._geometry().offset - self.frame.offset
         return view_of(whole, self.view._replace(offset=self.view.offset + shift, readonly=False))
 
-    def without_repeats(self, gradient: Array) -> tuple[Window, Array]:
-        """The window less its broadcast axes, and the gradient summed over them."""
+    def without_repeats(self, gradient: Array) -> tuple[Subarray, Array]:
+        """The subarray less its broadcast axes, and the gradient summed over them."""
         view = self.view
         repeated = [axis for axis, n in enumerate(view.shape) if n > 1 and not view.strides[axis]]
         if not repeated:
             return self, gradient
         gradient = reductions.sum(gradient, repeated, keepdims=True)
-        return Window(view.moved(gradient.shape, view.strides), self.frame), gradient
+        return Subarray(view.moved(gradient.shape, view.strides), self.frame), gradient
 
     def rearranged(self, gradient: Array) -> Array | None:
         """The frame's gradient, if the view only transposes, flips and reshapes the frame."""
@@ -75,9 +75,9 @@ def _is_row_major(view: View) -> bool:
     return view.strides == geometry.contiguous(view.shape, view.dtype).strides
 
 
-def window(x: Array, frame: View | None) -> Window | None:
+def subarray(x: Array, frame: View | None) -> Subarray | None:
     """Where `x` lies in `frame`, which is None for its whole chunk. None if it is the frame."""
     if x._view == frame:
         return None
     view, frame = x._geometry(), frame or geometry.contiguous(x._chunk.shape, x._chunk.dtype)
-    return None if view[:4] == frame[:4] else Window(view, frame)
+    return None if view[:4] == frame[:4] else Subarray(view, frame)

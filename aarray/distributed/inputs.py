@@ -23,7 +23,7 @@ _VIEWS_BUDGET = 4
 Rows = tuple[int, int] | None
 
 
-class Parcel(engine.Var):
+class InputCopy(engine.Var):
     """One input's value. It is kept here too, to be sent again if its worker dies."""
 
     __slots__ = ("blocks", "sent", "values")
@@ -36,37 +36,39 @@ class Parcel(engine.Var):
         self.blocks = 0  # How many blocks of rows it was last split into.
 
 
-#: A parcel, and what keeps its copy from being dropped.
-Claim = tuple[Parcel, engine.KeepAlive]
+#: A copy, and what keeps it from being dropped.
+Claim = tuple[InputCopy, engine.KeepAlive]
 
 
-class _Copy(submission.ArrayJob):
+class _CopyJob(submission.ArrayJob):
     __slots__ = ("_pairs",)
 
-    def __init__(self, pairs: Sequence[tuple[Ref, Parcel]]) -> None:
+    def __init__(self, pairs: Sequence[tuple[Ref, InputCopy]]) -> None:
         self._pairs = pairs
 
     def run(self) -> None:
-        for (chunk, view), parcel in self._pairs:
+        for (chunk, view), copy in self._pairs:
             values = chunk.data(view).copy()
-            parcel.nbytes, parcel.values = values.nbytes, values
+            copy.nbytes, copy.values = values.nbytes, values
 
 
 def _copied(name: str, arrays: Sequence[Array]) -> list[Claim]:
-    parcels = [Parcel() for _ in arrays]
-    claims = [(parcel, engine.keep_alive(parcel)) for parcel in parcels]
+    copies = [InputCopy() for _ in arrays]
+    claims = [(copy, engine.keep_alive(copy)) for copy in copies]
     sources = [transfer.on_host(name, x) for x in arrays]
-    job = _Copy([(x._ref(), parcel) for x, parcel in zip(sources, parcels, strict=True)])
-    submission.record(f"a copy for {name}", job, [x._chunk for x in sources], (), others=parcels)
+    job = _CopyJob([(x._ref(), copy) for x, copy in zip(sources, copies, strict=True)])
+    submission.record(f"a copy for {name}", job, [x._chunk for x in sources], (), others=copies)
     return claims
 
 
 class _Views:
-    """The parcels of one version of a chunk, least recently used first."""
+    """The copies of one version of a chunk, least recently used first."""
 
     def __init__(self, version: int) -> None:
         self.version = version
-        self._entries: OrderedDict[View | None, tuple[Parcel, weakref.ref[engine.KeepAlive], int]]
+        self._entries: OrderedDict[
+            View | None, tuple[InputCopy, weakref.ref[engine.KeepAlive], int]
+        ]
         self._entries = OrderedDict()
         self._nbytes = 0
 
@@ -74,11 +76,11 @@ class _Views:
         if view not in self._entries:
             return None
         self._entries.move_to_end(view)
-        parcel, wanted, _ = self._entries[view]
-        if (demand := wanted()) is not None:
-            return parcel, demand
-        # Without values, its copy has failed or was dropped.
-        return None if parcel.values is None else (parcel, engine.keep_alive(parcel))
+        copy, wanted, _ = self._entries[view]
+        if (keep_alive := wanted()) is not None:
+            return copy, keep_alive
+        # Without values, the copy has failed or was dropped.
+        return None if copy.values is None else (copy, engine.keep_alive(copy))
 
     def add(self, x: Array, claim: Claim) -> None:
         if x._view in self._entries:
@@ -96,14 +98,14 @@ def _whole_bytes(x: Array) -> int:
 
 
 class Cache:
-    """Parcels by variable, version and view. Any thread may use it."""
+    """Copies by variable, version and view. Any thread may use it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._chunks: weakref.WeakKeyDictionary[Chunk, _Views] = weakref.WeakKeyDictionary()
 
     def claim(self, name: str, arrays: Sequence[Array]) -> list[Claim]:
-        """A parcel for each array, with the value that a read submitted now would see."""
+        """A copy for each array, with the value that a read submitted now would see."""
         versions = [x.version for x in arrays]
         # A job each, so that a slow input keeps no other locked.
         claims = [self._claim(name, x) for x in arrays]

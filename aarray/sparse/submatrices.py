@@ -15,7 +15,7 @@ from aarray.core.geometry import Shape, View
 from aarray.sparse.parts import CSR
 
 
-class Window(NamedTuple):
+class Submatrix(NamedTuple):
     """The rows and columns that a view picks. Both go upwards. None is all the columns."""
 
     rows: range
@@ -23,36 +23,36 @@ class Window(NamedTuple):
     is_transposed: bool = False
 
 
-def window(stype: str, shape: Shape, dtype: DType, view: View | None) -> Window | None:
+def submatrix(stype: str, shape: Shape, dtype: DType, view: View | None) -> Submatrix | None:
     """None if the view is no such slice. One of a csr array may have lost an axis, or both."""
     if view is None:
-        return Window(range(shape[0]))
+        return Submatrix(range(shape[0]))
     if view.dtype != dtype or any(n % dtype.itemsize for n in (view.offset, *view.strides)):
         return None
-    return _csr_window(shape, view) if stype == CSR else _rows_window(shape, view)
+    return _csr_submatrix(shape, view) if stype == CSR else _rows_submatrix(shape, view)
 
 
-def _rows_window(shape: Shape, view: View) -> Window | None:
+def _rows_submatrix(shape: Shape, view: View) -> Submatrix | None:
     if not view.shape or view.shape[1:] != shape[1:]:
         return None
     count = view.shape[0]
     if 0 in view.shape:
-        return Window(range(count))
+        return Submatrix(range(count))
     row, *inner = geometry.contiguous(shape, view.dtype).strides
     stride = view.strides[0] if count > 1 else row
     if view.offset % row or stride % row or stride <= 0 or view.strides[1:] != tuple(inner):
         return None
-    return Window(_stepped(view.offset // row, count, stride // row))
+    return Submatrix(_stepped(view.offset // row, count, stride // row))
 
 
-def _csr_window(shape: Shape, view: View) -> Window | None:
+def _csr_submatrix(shape: Shape, view: View) -> Submatrix | None:
     if len(view.shape) > 2:
         return None
     size, width = view.dtype.itemsize, shape[1]
     axes = [(1, 0), (1, 0), *zip(view.shape, view.strides, strict=True)][-2:]
     if 0 in view.shape:
         (count, down), (_, across) = axes
-        return Window(range(count), None, 0 < down < across or not across)
+        return Submatrix(range(count), None, 0 < down < across or not across)
     row, column = divmod(view.offset // size, width)
     for is_transposed in (False, True):
         (height, down), (length, across) = axes[::-1] if is_transposed else axes
@@ -60,7 +60,7 @@ def _csr_window(shape: Shape, view: View) -> Window | None:
         across = across // size if length > 1 else 1
         if min(down, across) > 0 and not down % width and column + (length - 1) * across < width:
             columns = None if length == width else _stepped(column, length, across)
-            return Window(_stepped(row, height, down // width), columns, is_transposed)
+            return Submatrix(_stepped(row, height, down // width), columns, is_transposed)
     return None
 
 

@@ -32,14 +32,14 @@ class File(Protocol):
     def fileno(self) -> int: ...
 
 
-class Courier:
+class DescriptorServer:
     def __init__(self) -> None:
         self._listener: socket.socket | None = None
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
         # Not at the first offer, which a queue's thread may make when exit has begun.
         self._watch_exit()
-        multiprocessing.util.register_after_fork(self, Courier._watch_exit)
+        multiprocessing.util.register_after_fork(self, DescriptorServer._watch_exit)
 
     def _forget(self) -> None:
         if self._listener is not None:
@@ -60,7 +60,7 @@ class Courier:
                 listener.bind("")  # The kernel picks an abstract name, which needs no file.
                 listener.listen(socket.SOMAXCONN)
                 threading.Thread(
-                    target=self._serve, args=(listener,), name="aarray-courier", daemon=True
+                    target=self._serve, args=(listener,), name="aarray-descriptors", daemon=True
                 ).start()
                 self._listener = listener
         ticket = os.urandom(_TICKET_BYTES).hex()
