@@ -58,6 +58,7 @@ class _Request(NamedTuple):
     items: list[Item]
     keywords: tuple[str, ...]  # The names of the last items.
     site: engine.Site
+    priority: int
 
     def kind(self) -> Hashable:
         return self.keywords, *map(Item.kind, self.items)
@@ -111,7 +112,8 @@ class Batched:
             raise TypeError(f"{self._name}: needs at least one item")
         keywords = tuple(sorted(named))
         items = [Item(self._name, value) for value in (*given, *map(named.get, keywords))]
-        return self._await_row(bound, _Request(items, keywords, engine.submitted_at()))
+        request = _Request(items, keywords, engine.submitted_at(), engine.current_priority.get())
+        return self._await_row(bound, request)
 
     async def _await_row(self, bound: tuple[Any, ...], request: _Request) -> Any:
         try:
@@ -140,9 +142,9 @@ class Batched:
         return row
 
     async def _compute(self, bound: tuple[Any, ...], requests: list[_Request]) -> list[Any]:
-        first = requests[0]
+        first, level = requests[0], max(request.priority for request in requests)
         # Whole or not at all: a batch that was refused halfway would have run for nothing.
-        with engine.admitted(self._name):
+        with engine.priority(level), engine.admitted(self._name):
             found = await engine.await_from(first.site, self._run(bound, requests))
             owner = bound[0] if bound else self
             if found.is_ambiguous and (key := (id(owner), first.kind())) not in self._lists_rows:

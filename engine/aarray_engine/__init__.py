@@ -30,7 +30,7 @@ from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.process.loops import running_loop
 from aarray_engine.process.machine import usable_cpus, usable_memory
 from aarray_engine.process.moved import keep_old_names
-from aarray_engine.run.context import priority, submitted_at
+from aarray_engine.run.context import current_priority, priority, submitted_at
 from aarray_engine.run.splitting import share
 from aarray_engine.run.streams import Launch, Stream
 from aarray_engine.run.tracing import Follower, Span
@@ -64,6 +64,7 @@ __all__ = [
     "await_from",
     "completed",
     "configure",
+    "current_priority",
     "delegate",
     "describe",
     "flush",

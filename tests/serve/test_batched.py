@@ -14,7 +14,16 @@ import pytest
 import aarray as aa
 from aarray.serve import batched
 from aarray.sparse import fallback
-from tests.promises.helpers import PATIENCE, KernelError, counted, failed, pending, run_script
+from aarray_engine import current_priority
+from tests.promises.helpers import (
+    PATIENCE,
+    KernelError,
+    counted,
+    failed,
+    occupy,
+    pending,
+    run_script,
+)
 from tests.serve.batched_models import Model, both_kinds, outcomes, plain, turns
 
 
@@ -173,6 +182,46 @@ async def test_a_scikit_learn_model():
     model = LogisticRegression().fit(features, [0, 0, 1, 1])
     calls = map(batched(model.predict), [*features, np.array([np.nan])])
     assert await outcomes(calls) == [*model.predict(features), ValueError]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [((0, 5, -1), ["batch", "rival"]), ((0, 2, 1), ["rival", "batch"])],
+)
+async def test_a_batch_runs_at_its_callers_highest_priority(levels, expected, is_async, gate):
+    aa.configure(workers=1)
+    order = []
+
+    def double(x):
+        order.append("batch")
+        return x * 2
+
+    async def double_async(x):
+        return await aa.engine.push(lambda: double(x))
+
+    fn, calls = batched(double_async if is_async else double), []
+    for level in levels:
+        with aa.priority(level):
+            calls.append(fn(1))
+    occupy(gate)
+    rival = aa.engine.push(lambda: order.append("rival"), priority=3)
+    answers = asyncio.ensure_future(outcomes(calls))
+    while not aa.stats()["waiters"]:
+        await asyncio.sleep(0)
+    gate.set()
+    assert await answers == [2, 2, 2]
+    await rival
+    assert order == expected
+
+
+async def test_a_batch_of_low_priorities_stays_low():
+    fn = batched(lambda x: x * 0 + current_priority.get())
+    calls = []
+    for level in (-3, -2):
+        with aa.priority(level):
+            calls.append(fn(1))
+    assert await outcomes(calls) == [-2, -2]
 
 
 @pytest.mark.parametrize("is_async", [False, True])
