@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 import aarray_engine as engine
 from aarray.autograd import graph, recorder
+from aarray.autograd.accumulator import Accumulator, dense
 from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
-from aarray.autograd.subarrays import Subarray
 from aarray.core import dtypes, host, jobs, submission
 from aarray.core.handle import is_array
 from aarray.ops import arithmetic, copying, logic, reductions, views
@@ -87,9 +88,9 @@ def grad(
             if gradient is None:
                 gradient = Form(x).zeros()
             elif part is not None:
-                gradient = copying.copy(part.within(part.copy(_dense(gradient))))
+                gradient = copying.copy(part.within(part.copy(dense(gradient))))
             elif gradient.stype == "csr" and x.stype != "csr":
-                gradient = _dense(gradient)
+                gradient = dense(gradient)
             gradient = _conjugate(gradient)
             # The caller may write to each, so none may be shared or repeat an element.
             if gradient._chunk in taken or _is_read_only(gradient):
@@ -105,10 +106,6 @@ def _is_read_only(x: Array) -> bool:
 
 def _conjugate(x: Array) -> Array:
     return arithmetic.conj(x) if dtypes.kind(x.dtype) == "c" else x
-
-
-def _dense(x: Array) -> Array:
-    return x if x.stype == "default" else x.tostype("default")
 
 
 def _propagate(
@@ -127,23 +124,19 @@ def _propagate(
     for node, wanted in plan:
         if any(wanted):
             node.check(wanted)
-    sums: dict[Node, dict[int, _Sum]] = {}
+    by_node: defaultdict[Node, dict[int, Accumulator]] = defaultdict(dict)
 
-    def send(edge: Edge, gradient: Array) -> None:
-        sums.setdefault(edge.node, {}).setdefault(edge.result, _Sum()).add(gradient, edge.part)
+    def sum_at(edge: Edge) -> Accumulator:
+        return by_node[edge.node].setdefault(edge.result, Accumulator())
 
-    send(start, _head(name, y, head))
+    sum_at(start).add(_head(name, y, head), start.part)
     found = {}
     for node, wanted in plan:
-        gradients = {result: each.total for result, each in sums.pop(node, {}).items()}
-        if gradients and is_target(node):
-            found[node] = gradients
-        if gradients and any(wanted):
-            dense = {result: _dense(gradient) for result, gradient in gradients.items()}
-            results = node.backward(dense, wanted)
-            for edge, gradient, want in zip(node.edges, results, wanted, strict=False):
-                if want and edge is not None and gradient is not None:
-                    send(edge, gradient)
+        sums = by_node.pop(node, None)
+        if sums and is_target(node):
+            found[node] = {result: each.total() for result, each in sums.items()}
+        if sums and any(wanted):
+            node.propagate(sums, wanted, sum_at)
         if any(wanted) and not retain_graph:
             node.release()
     return found
@@ -181,32 +174,3 @@ def _plan(start: Node, is_target: Callable[[Node], bool]) -> list[tuple[Node, li
         if any(wanted) or is_target(node):
             useful[node] = wanted
     return list(reversed(useful.items()))
-
-
-class _Sum:
-    """The gradient of one result, as its uses report."""
-
-    __slots__ = ("_is_own", "total")
-
-    total: Array
-
-    def __init__(self) -> None:
-        self._is_own = False  # Whether `Subarray.zeros` made the total, for adding in place.
-
-    def add(self, gradient: Array, part: Subarray | None) -> None:
-        is_first = not hasattr(self, "total")
-        if part is not None:
-            part, gradient = part.without_repeats(_dense(gradient))
-            if (whole := part.rearranged(gradient)) is not None:
-                part, gradient = None, whole
-        if part is None:
-            if not is_first and {self.total.stype, gradient.stype} == {"csr", "row_sparse"}:
-                gradient = _dense(gradient)
-            self.total, self._is_own = gradient if is_first else self.total + gradient, False
-            return
-        # In place, or a loop over the rows of an array would cost the whole array for each.
-        if not self._is_own:
-            self.total = part.zeros(gradient.device) if is_first else part.copy(_dense(self.total))
-            self._is_own = True
-        inside = part.within(self.total)
-        inside += gradient

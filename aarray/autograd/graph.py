@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import aarray_engine as engine
+from aarray.autograd.accumulator import Accumulator, dense
 from aarray.autograd.subarrays import Subarray, subarray
 from aarray.core import dtypes
 from aarray.core.geometry import View
@@ -26,6 +27,10 @@ class Edge(NamedTuple):
     part: Subarray | None = None
 
 
+#: Gives the sum of the result that an edge leads to.
+AccumulatorAt = Callable[[Edge], Accumulator]
+
+
 class Node:
     """A step of the backward pass. As it stands, it passes its gradient on unchanged."""
 
@@ -37,6 +42,15 @@ class Node:
 
     def check(self, wanted: Sequence[bool]) -> None:
         """Raise if `backward` could not give the right answer."""
+
+    def propagate(
+        self, sums: dict[int, Accumulator], wanted: Sequence[bool], sum_at: AccumulatorAt
+    ) -> None:
+        """Pass the sums of its results on, along the edges that are `wanted`."""
+        results = self.backward({at: dense(each.total()) for at, each in sums.items()}, wanted)
+        for edge, gradient, want in zip(self.edges, results, wanted, strict=False):
+            if want and edge is not None and gradient is not None:
+                sum_at(edge).add(gradient, edge.part)
 
     def backward(
         self, gradients: dict[int, Array], wanted: Sequence[bool]

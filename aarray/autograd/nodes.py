@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
 from aarray.autograd import calculus, graph
+from aarray.autograd.accumulator import Accumulator, dense
 from aarray.autograd.calculus import POSITIONS, Operator, Plan
-from aarray.autograd.graph import Edge, Node
+from aarray.autograd.graph import AccumulatorAt, Edge, Node
 from aarray.autograd.subarrays import Subarray
 from aarray.core import dtypes, recording
 from aarray.core.chunk import Chunk
@@ -248,14 +249,18 @@ class Written(Node):
         super().__init__((earlier, source))
         self._form, self._part, self._accumulates = form, part, accumulates
 
-    def backward(
-        self, gradients: dict[int, Array], wanted: Sequence[bool]
-    ) -> Sequence[Array | None]:
-        whole = written = gradients[0]
-        if self._part is not None:
-            whole = self._part.copy(whole)
-            written = self._part.within(whole)
-            if wanted[0] and not self._accumulates:
-                inside, written = written, copying.copy(written)
+    def propagate(
+        self, sums: dict[int, Accumulator], wanted: Sequence[bool], sum_at: AccumulatorAt
+    ) -> None:
+        earlier, source = self.edges
+        total, part = sums[0], self._part
+        written = dense(total.total()) if part is None else total.writable(part)
+        if earlier is not None and wanted[0]:
+            inside = written
+            if part is not None and wanted[1]:
+                written = copying.copy(inside)  # Earlier writes will change the total in place.
+            if not self._accumulates:
                 inside.fill(0)
-        return whole, self._form.fit(written) if self._form and wanted[1] else None
+            sum_at(earlier).merge(total)
+        if source is not None and self._form and wanted[1]:
+            sum_at(source).add(self._form.fit(written), source.part)

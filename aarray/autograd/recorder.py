@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
-from aarray.autograd import calculus, graph
+from aarray.autograd import calculus, graph, indexed
 from aarray.autograd.calculus import Operator
 from aarray.autograd.graph import Edge, Leaf, Node, Refusal, Track
 from aarray.autograd.nodes import Applied, Form, Written
@@ -18,6 +18,7 @@ from aarray.core.operators import Op
 from aarray.core.recording import paused
 from aarray.ops import arithmetic
 from aarray.ops.copying import COPY
+from aarray.ops.index_kernels import GATHER
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -99,6 +100,12 @@ class _Recorder:
         if not graph.may_be_inexact(target):
             return paused(run)
         _refuse_leaf(op, target)
+        if (track := graph.track_of(target)) and indexed.applies(op, (target, *inputs)):
+            scattered = indexed.Scattered(op, (target, *inputs), parameters)
+            paused(run)
+            scattered.note_results([target])
+            track.follow(target, Edge(scattered))
+            return target
         node = _node(op, (target, *inputs), parameters, target._chunk)
         _replace(target, Edge(node) if node else None, Form(target), False, run)
         if isinstance(node, Applied):
@@ -113,6 +120,8 @@ def _node(
     edges = [*map(graph.edge_of, inputs)]
     if not any(edges) or op in calculus.CONSTANT:
         return None
+    if op is GATHER and indexed.applies(op, inputs):
+        return indexed.Gathered(GATHER, inputs, parameters)
     if op in calculus.RULES:
         return Applied(op, inputs, edges, parameters, overwritten)
     why = f": {calculus.EXEMPT[op]}" if op in calculus.EXEMPT else ""

@@ -29,6 +29,12 @@ class Subarray(NamedTuple):
             self.frame.shape
         )
 
+    @property
+    def repeated(self) -> list[int]:
+        """The axes along which it is broadcast."""
+        view = self.view
+        return [axis for axis, n in enumerate(view.shape) if n > 1 and not view.strides[axis]]
+
     def zeros(self, device: Device) -> Array:
         """A new array that is laid out as the frame is, so that `within` applies to it."""
         frame = self.frame
@@ -51,8 +57,7 @@ class Subarray(NamedTuple):
 
     def without_repeats(self, gradient: Array) -> tuple[Subarray, Array]:
         """The subarray less its broadcast axes, and the gradient summed over them."""
-        view = self.view
-        repeated = [axis for axis, n in enumerate(view.shape) if n > 1 and not view.strides[axis]]
+        view, repeated = self.view, self.repeated
         if not repeated:
             return self, gradient
         gradient = reductions.sum(gradient, repeated, keepdims=True)
@@ -75,9 +80,14 @@ def _is_row_major(view: View) -> bool:
     return view.strides == geometry.contiguous(view.shape, view.dtype).strides
 
 
+def located(x: Array, frame: View | None) -> Subarray:
+    """Where `x` lies in `frame`, which is None for its whole chunk."""
+    return Subarray(x._geometry(), frame or geometry.contiguous(x._chunk.shape, x._chunk.dtype))
+
+
 def subarray(x: Array, frame: View | None) -> Subarray | None:
-    """Where `x` lies in `frame`, which is None for its whole chunk. None if it is the frame."""
+    """`located`, or None if `x` is the frame."""
     if x._view == frame:
         return None
-    view, frame = x._geometry(), frame or geometry.contiguous(x._chunk.shape, x._chunk.dtype)
-    return None if view[:4] == frame[:4] else Subarray(view, frame)
+    part = located(x, frame)
+    return None if part.view[:4] == part.frame[:4] else part

@@ -127,6 +127,8 @@ for item in KEYS.items():
 add("write extra axes", lambda x, v: assigned(x, aa.asarray(MASK), v), (3, 4, 2), (1, 1, 1, 2))
 add("write integers", lambda x: assigned(x, [0, 2], aa.asarray([1, 0])), (3,))
 add("write to itself", lambda x: assigned(x, [2, 0, 2], x), (3,))
+add("write by a full mask", lambda x, v: assigned(x, MASK, v), (3, 4), (8,))
+add("add by a full mask", lambda x, v: aa.add_at(x, MASK, v), (3, 4), (8,))
 add("write at nonzero", lambda x, v: assigned(x, aa.nonzero(MASK), v), (3, 4), (8,))
 add("bincount of bools", lambda w: aa.bincount(MASK[0], w), (4,), kinds="f")
 
