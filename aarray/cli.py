@@ -9,7 +9,7 @@ import os
 import platform
 import sys
 import unicodedata
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
@@ -66,9 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _printable(text: str) -> str:
     """With escapes for whatever could steer a terminal, or that its encoding lacks."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return engine.printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _size(nbytes: float) -> str:
@@ -144,7 +143,8 @@ def _fitted(arrays: Any, format: str, stem: str) -> Any:
 
 
 def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> Any:
-    done, is_interrupted = 0, False
+    """Shows progress: it redraws a terminal's line, and gives a log one for each quarter."""
+    done, drawn, is_interrupted, is_terminal = 0, 0, False, sys.stderr.isatty()
 
     def count(nbytes: int) -> None:
         nonlocal done
@@ -152,36 +152,28 @@ def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> A
         if is_interrupted:  # Or exit would finish the save.
             raise InterruptedError
 
+    def draw(percent: int) -> None:
+        nonlocal drawn
+        step = percent if is_terminal else percent // 25
+        if total >= PROGRESS_BYTES and step > drawn:
+            drawn, line = step, f"{verb} {_size(total)}: {percent}%"
+            print(line, end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
+
     job.progress = count
     task = engine.transfer(name, job)
     try:
-        with contextlib.closing(_meter(verb, total)) as meter:
-            next(meter)
-            while not task.done():
-                with contextlib.suppress(TimeoutError):
-                    task.result(timeout=0.1)
-                meter.send(min(done, total))
-            result = task.result()
-            meter.send(total)
-            return result
+        while not task.done():
+            with contextlib.suppress(TimeoutError):
+                task.result(timeout=0.1)
+            draw(100 * min(done, total) // max(total, 1))
+        result = task.result()
+        draw(100)
+        return result
     except KeyboardInterrupt:
         is_interrupted = True
         with contextlib.suppress(Exception):
             task.result(timeout=5)
         raise
-
-
-def _meter(verb: str, total: int) -> Generator[None, int, None]:
-    """Takes the bytes done. It redraws a terminal's line, and gives a log one for each quarter."""
-    is_terminal, drawn = sys.stderr.isatty(), 0
-    try:
-        while True:
-            done = yield
-            step = 100 * done // max(total, 1) // (1 if is_terminal else 25)
-            if total >= PROGRESS_BYTES and step > drawn:
-                drawn = step
-                line = f"{verb} {_size(total)}: {100 * done // total}%"
-                print(line, end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
     finally:
         if drawn and is_terminal:
             print(file=sys.stderr)

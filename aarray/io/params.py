@@ -10,7 +10,7 @@ from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import MAX_DIMENSIONS, Shape
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot, little_endian
-from aarray.io.source import Contents, Entry, Section, Source, shown
+from aarray.io.source import Contents, Entry, Source, shown
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE
 
 MAGIC = struct.pack("<Q", 0x112)
@@ -72,11 +72,11 @@ def _record(source: Source, what: str) -> Entry | None:
     source.read(8, what)  # The device that it was saved from.
     dtype = _dtype(source, what)
     if stored_shape is None:
-        return Entry(DENSE, shape, (_section(source, what, shape, dtype),))
+        return Entry(DENSE, shape, (source.section(shape, dtype, what),))
     source.require_shape(shape, dtype, what)
     described = [(_dtype(source, what), _shape(source, what)) for _ in range(index_count)]
-    data = _section(source, what, stored_shape, dtype)
-    indices = [_section(source, what, shape, dtype) for dtype, shape in described]
+    data = source.section(stored_shape, dtype, what)
+    indices = [source.section(shape, dtype, what) for dtype, shape in described]
     return Entry(_STYPES[index_count], shape, (data, *reversed(indices)))
 
 
@@ -101,13 +101,6 @@ def _dtype(source: Source, what: str) -> DType:
 @functools.cache
 def _flagged(flag: int) -> DType:
     return little_endian(dtypes.as_dtype(_DTYPES[flag], "load"))
-
-
-def _section(source: Source, what: str, shape: Shape, dtype: DType) -> Section:
-    source.require_shape(shape, dtype, f"{what}, before byte {source.position},")
-    section = Section(shape, dtype, source.position)
-    source.skip(section.nbytes, f"the values of {what}")
-    return section
 
 
 def _damaged(source: Source, what: str, found: str, length: int = 4) -> Exception:

@@ -109,6 +109,12 @@ class Source:
         self.seek(self.position + count)
         return self.position - count
 
+    def section(self, shape: Shape, dtype: DType, what: str) -> Section:
+        """Skip the values that come next, and say where they lie."""
+        self.require_shape(shape, dtype, f"{what}, before byte {self.position},")
+        nbytes = math.prod(shape) * dtype.itemsize
+        return Section(shape, dtype, self.skip(nbytes, f"the values of {what}"))
+
     def fill(self, file: Any, target: memoryview) -> None:
         while target:
             count = file.readinto(target)

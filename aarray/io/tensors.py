@@ -15,7 +15,7 @@ from typing import Any
 from aarray.core import dtypes
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot, little_endian
-from aarray.io.source import Contents, Entry, Section, Source, shown
+from aarray.io.source import Contents, Entry, Source, shown
 from aarray.sparse.parts import DENSE
 
 _CODES = {
@@ -48,11 +48,8 @@ def read(source: Source) -> Contents:
         if code not in _DTYPES:
             raise source.error(f"holds {what} as {code}, a dtype that aarray lacks")
         dtype = little_endian(dtypes.as_dtype(_DTYPES[code], "load"))
-        source.require_shape(shape, dtype, what)
-        section = Section(shape, dtype, source.position)
-        source.skip(section.nbytes, f"the values of {what}")
         names.append(name)
-        entries.append(Entry(DENSE, shape, (section,)))
+        entries.append(Entry(DENSE, shape, (source.section(shape, dtype, what),)))
     return Contents("safetensors", entries, names, metadata)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def assign(
     if sparse := storage.of((*targets, *placed)):
         job, work = sparse.assignment(pairs, req == "add"), math.inf
     else:
-        job = _Assign([(target._ref(), source._ref()) for target, source in pairs], req == "add")
+        job = Assign(pairs, req == "add")
         work = sum(target.size * relative_cost(target.dtype) for target in targets)
     if (
         work <= dispatch.INLINE_WORK
@@ -143,13 +144,15 @@ def assign(
     return submission.submit("assign", job, reads, targets, work=work / dispatch.INLINE_WORK)
 
 
-class _Assign(submission.ArrayJob):
+class Assign(submission.ArrayJob):
+    """`assign` on dense chunks. A subclass says how to read, restore and write sparse ones."""
+
     __slots__ = ("_accumulates", "_pairs", "_writing")
 
     all_or_none = True
 
-    def __init__(self, pairs: Sequence[tuple[Ref, Ref]], accumulates: bool) -> None:
-        self._pairs = pairs
+    def __init__(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> None:
+        self._pairs = [((x._chunk, x._view), (y._chunk, y._view)) for x, y in pairs]
         self._accumulates = accumulates
         self._writing = False
 
@@ -157,32 +160,41 @@ class _Assign(submission.ArrayJob):
         written = {target[0] for target, _ in self._pairs}
         exposed = [target for target, _ in self._pairs if target[0].exposed]
         work = []
-        for (chunk, view), source in self._pairs:
-            values = source[0].data(source[1])
-            if source[0] in written or any(may_overlap(source, target) for target in exposed):
-                values = values.copy()
-            work.append((chunk.device, chunk.data(view), values))
+        for target, source in self._pairs:
+            changes = source[0] in written or any(may_overlap(source, ref) for ref in exposed)
+            if not target[0].is_sparse:
+                target[0].data(target[1])  # Allocates, so that no write fails for lack of memory.
+            work.append((target, self._read(source, changes)))
         can_raise = fperrors.can_raise()
-        backups = [(target, target.copy()) for _, target, _ in work if can_raise]
-        self._writing = True
+        undo = [self._undo(*item) for item in work if can_raise or item[0][0].is_sparse]
         try:
             fperrors.run("assign", self._write_all, work)
         except Exception:
-            for target, backup in backups:
-                target[...] = backup
-            self._writing = not can_raise
+            for restore in undo:
+                restore()
+            self._writing = self._writing and not can_raise
             raise
 
     def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:
         return [source for _, source in self._pairs], [target for target, _ in self._pairs]
 
-    def _write_all(self, work: Sequence[tuple[Device, Buffer, Buffer]]) -> None:
-        for device, target, values in work:
+    def _read(self, source: Ref, changes: bool) -> Any:
+        values = source[0].data(source[1])
+        return values.copy() if changes else values
+
+    def _undo(self, target: Ref, value: Any) -> Callable[[], object]:
+        dense = target[0].data(target[1])
+        return partial(dense.__setitem__, ..., dense.copy())
+
+    def _write_all(self, work: Sequence[tuple[Ref, Any]]) -> None:
+        self._writing = True
+        for (chunk, view), values in work:
+            backend, target = chunk.device.backend, chunk.data(view)
             if self._accumulates:
                 total = dtypes.promote("assign", (target.dtype, values.dtype))
-                accumulate(device.backend, target, values, total)
+                accumulate(backend, target, values, total)
             else:
-                device.backend.copy(target, values)
+                backend.copy(target, values)
 
     def has_written(self) -> bool:
         return self._writing

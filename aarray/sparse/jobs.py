@@ -10,9 +10,10 @@ import numpy as np
 
 import aarray_engine as engine
 from aarray.core import fperrors, jobs, placement, recording, submission
-from aarray.core.chunk import Chunk, Ref, may_overlap
+from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import Buffer
 from aarray.core.operators import Op
+from aarray.ops import copying
 from aarray.sparse import sums
 from aarray.sparse.chunk import SparseChunk
 from aarray.sparse.parts import Parts, Value
@@ -141,64 +142,35 @@ class Rewrite(submission.ArrayJob):
         return False
 
 
-class Assign(submission.ArrayJob):
+class Assign(copying.Assign):
     """`assign`, where some of the arrays are on sparse chunks."""
 
-    __slots__ = ("_accumulates", "_pairs", "_writing")
+    __slots__ = ()
 
-    all_or_none = True
-
-    def __init__(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> None:
-        self._pairs: list[tuple[Ref, Ref]] = [
-            ((target._chunk, target._view), (source._chunk, source._view))
-            for target, source in pairs
-        ]
-        self._accumulates = accumulates
-        self._writing = False
-
-    def run(self) -> None:
-        written = {target[0] for target, _ in self._pairs}
-        exposed = [target for target, _ in self._pairs if target[0].exposed]
-        work: list[tuple[Ref, Value]] = []
-        for target, (chunk, view) in self._pairs:
-            if isinstance(chunk, SparseChunk):
-                work.append((target, chunk.value(view)))
-            elif chunk in written or any(may_overlap((chunk, view), ref) for ref in exposed):
-                work.append((target, chunk.data(view).copy()))
-            else:
-                work.append((target, chunk.data(view)))
-        # Sparse targets go first, since they need memory, and cost nothing to put back.
-        work.sort(key=lambda item: not item[0][0].is_sparse)
-        can_raise = fperrors.can_raise()
-        undo = [self._undo(*item) for item in work if can_raise or item[0][0].is_sparse]
-        try:
-            fperrors.run("assign", self._write_all, work)
-        except Exception:
-            for restore in undo:
-                restore()
-            self._writing = self._writing and not can_raise
-            raise
+    def _read(self, source: Ref, changes: bool) -> Value:
+        chunk, view = source
+        if isinstance(chunk, SparseChunk):
+            return chunk.value(view)
+        return super()._read(source, changes)
 
     def _undo(self, target: Ref, value: Value) -> Callable[[], object]:
         chunk, view = target
         if chunk.is_sparse:
             return partial(_put_back, chunk, chunk.buffer, chunk.nbytes)
-        dense, backend = chunk.data(view), chunk.device.backend
+        dense = chunk.data(view)
         if self._accumulates and isinstance(value, Parts) and value.shape == dense.shape:
-            positions = value.positions(backend)
+            positions = value.positions(chunk.device.backend)
             return partial(dense.__setitem__, positions, dense[positions])
-        return partial(backend.copy, dense, dense.copy())
+        return super()._undo(target, value)
 
     def _write_all(self, work: Sequence[tuple[Ref, Value]]) -> None:
-        for (chunk, view), value in work:
+        # Sparse targets go first, since they need memory, and cost nothing to put back.
+        for (chunk, view), value in sorted(work, key=lambda item: not item[0][0].is_sparse):
             if isinstance(chunk, SparseChunk):
                 chunk.install(chunk.written(view, value, self._accumulates))
             else:
                 self._writing = True
                 sums.store(chunk.device.backend, chunk.data(view), value, self._accumulates)
-
-    def has_written(self) -> bool:
-        return self._writing
 
 
 def _put_back(chunk: Chunk, stored: Parts | None, nbytes: int) -> None:

@@ -79,13 +79,8 @@ def added(backend: Backend, a: Csr, b: Csr) -> Csr:
     return Csr(a.shape, *_run(backend, "csr sums", add, a, *b.buffers))
 
 
-def product(backend: Backend, a: Csr, b: Buffer) -> Buffer:
+def product(backend: Backend, a: Csr, b: Buffer, transposes: bool = False) -> Buffer:
+    """`a @ b`, or `a.T @ b`."""
     if not (b.size and a.data.size):
-        return backend.xp.zeros((a.shape[0], *b.shape[1:]), b.dtype)
-    return _run(backend, "csr products", lambda matrix, _, factor: matrix @ factor, a, b)
-
-
-def transposed_product(backend: Backend, a: Csr, b: Buffer) -> Buffer:
-    if not (b.size and a.data.size):
-        return backend.xp.zeros((a.shape[1], *b.shape[1:]), b.dtype)
-    return _run(backend, "csr products", lambda matrix, _, factor: matrix.T @ factor, a, b)
+        return backend.xp.zeros((a.shape[transposes], *b.shape[1:]), b.dtype)
+    return _run(backend, "csr products", lambda x, _, y: (x.T if transposes else x) @ y, a, b)

@@ -88,7 +88,7 @@ def _by_columns(backend: Backend, a: Csr, b: Buffer, dtype: DType) -> Buffer:
     def multiply(share: slice) -> None:
         columns = slice(share.start * width // groups, share.stop * width // groups)
         factor = backend.xp.ascontiguousarray(b[:, columns], wide)
-        out[:, columns] = library.transposed_product(backend, a, factor)
+        out[:, columns] = library.product(backend, a, factor, transposes=True)
 
     backend.spread(multiply, groups, (len(a.indices) + a.shape[1]) * width / 2)
     return out

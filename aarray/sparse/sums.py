@@ -139,7 +139,7 @@ def _along(backend: Backend, x: Parts, axes: Shape, wide: DType) -> Buffer:
     if axes == (0,):
         if wide.kind != "c":
             x = x.astype(_in_sequence(wide, x.shape[0]))
-            return library.transposed_product(backend, x, xp.ones(x.shape[0], x.dtype))
+            return library.product(backend, x, xp.ones(x.shape[0], x.dtype), transposes=True)
         # A complex product by 1 would turn an infinity into NaN.
         columns, sums = summed_repeats(backend, x.indices, x.data)
         return Rows(x.shape[1:], sums, columns).to_dense(backend)
