@@ -14,7 +14,7 @@ from aarray_engine.order.operation import Group
 from aarray_engine.process.guard import lock
 from aarray_engine.run.engine import engine
 
-pytest.register_assert_rewrite("tests.ops.checks")
+pytest.register_assert_rewrite("tests.support")
 
 settings.register_profile(
     "seeded",

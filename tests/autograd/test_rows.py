@@ -7,7 +7,7 @@ import pytest
 
 import aarray as aa
 from aarray import autograd
-from tests.autograd.leaves import leaf
+from tests.support.leaves import leaf
 
 WIDTH = 3
 

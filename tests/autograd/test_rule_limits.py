@@ -7,8 +7,8 @@ import pytest
 
 import aarray as aa
 from aarray import linalg
-from tests.autograd import differences
-from tests.ops.checks import assert_matches, values
+from tests.support import differences
+from tests.support.checks import assert_matches, values
 
 RNG = np.random.default_rng(0)
 TALL = RNG.standard_normal((5, 3))

@@ -11,10 +11,10 @@ from aarray.autograd import calculus
 from aarray.core.operators import ELEMENTWISE, Elementwise, Op
 from aarray.random import distributions, drawing
 from aarray.random.distributions import Sampler
-from tests.autograd import differences
 from tests.autograd.rule_cases import CALLS
 from tests.nn.gradient_cases import CALLS as NETWORK_CALLS
 from tests.ops.table import Data, collect, lookup
+from tests.support import differences
 
 DTYPES = {"f": np.dtype("float64"), "c": np.dtype("complex128")}
 

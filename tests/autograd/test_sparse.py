@@ -9,7 +9,7 @@ import pytest
 import aarray as aa
 from aarray.autograd import grad, record
 from tests.autograd.test_tape import MXNET, leaf, listed
-from tests.ops.checks import assert_matches
+from tests.support.checks import assert_matches
 
 FORWARD = {
     "embedding_grad_write": lambda x, w: aa.nn.embedding(x.astype(int), w, sparse=True),

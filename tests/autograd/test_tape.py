@@ -9,9 +9,9 @@ import pytest
 
 import aarray as aa
 from aarray.autograd import grad, pause, record
-from tests.autograd.leaves import leaf, listed
-from tests.ops.checks import assert_matches
-from tests.promises.helpers import counted, next_line
+from tests.support.arrays import counted, next_line
+from tests.support.checks import assert_matches
+from tests.support.leaves import leaf, listed
 
 MXNET = np.load(Path(__file__).parents[1] / "data" / "ops.npz")
 

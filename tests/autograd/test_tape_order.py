@@ -10,7 +10,7 @@ import pytest
 import aarray as aa
 from aarray.autograd import grad, is_recording, record, recorder
 from aarray.core import recording
-from tests.autograd.leaves import leaf, listed
+from tests.support.leaves import leaf, listed
 
 
 def test_promise_7_a_failure_marks_the_gradient():

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import aarray as aa
 import aarray_engine
-from tests.promises.helpers import KernelError, counted, failed, pending
+from tests.support.arrays import KernelError, counted, failed, pending
 
 
 def test_the_function_runs_once_on_a_worker_with_whole_read_only_views(tiny_tiles):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import aarray as aa
-from tests.promises.helpers import KernelError, counted, failed, pending, recorded_warnings
+from tests.support.arrays import KernelError, counted, failed, pending, recorded_warnings
 
 
 @pytest.fixture(autouse=True, params=["inline", "queued"])

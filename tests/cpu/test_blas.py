@@ -6,7 +6,7 @@ from threadpoolctl import ThreadpoolController
 
 import aarray as aa
 from aarray.backends.cpu import blas
-from tests.promises.helpers import PATIENCE, run_script
+from tests.support.arrays import PATIENCE, run_script
 
 
 def thread_counts():

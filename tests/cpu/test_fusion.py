@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import aarray as aa
 from aarray_engine.process.guard import lock
 from aarray_engine.run.engine import engine
-from tests.promises.helpers import (
+from tests.support.arrays import (
     KernelError,
     counted,
     failed,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.rules import DTYPES
+from tests.support.dtype_rules import DTYPES
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -10,7 +10,7 @@ from aarray.backends.cpu import tiles
 from aarray.core import dispatch
 from aarray.core.operators import Elementwise
 from aarray.ops.typing_rules import ALL, promoted
-from tests.promises.helpers import PATIENCE, KernelError, recorded_warnings
+from tests.support.arrays import PATIENCE, KernelError, recorded_warnings
 
 SHAPES = [
     (5,),

@@ -7,7 +7,7 @@ from aarray.core import operators
 from aarray.core.devices import as_device
 from aarray.core.dtypes import as_dtype
 from aarray.core.operators import ELEMENTWISE
-from tests.ops.rules import DTYPES
+from tests.support.dtype_rules import DTYPES
 
 assert aa.nn  # Its activations are operators too.
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import values
 from tests.ops.test_samplers import SAMPLERS, assert_moments, sample
+from tests.support.checks import values
 from tests.test_docs import ROOT
 
 pytestmark = pytest.mark.usefixtures("gpu_by_default")

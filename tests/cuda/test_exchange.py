@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.helpers import ready, until_launched
+from tests.support.cuda import ready, until_launched
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.helpers import cuda_stream, ready, until_launched
-from tests.promises.helpers import needs_prompt_frees
+from tests.support.arrays import needs_prompt_frees
+from tests.support.cuda import cuda_stream, ready, until_launched
 
 VALUES = np.arange(1, 9, dtype=np.float32).reshape(2, 4)
 

@@ -9,7 +9,7 @@ import pytest
 from aarray.core.operators import ELEMENTWISE
 from tests.cuda.conftest import ON_GPU
 from tests.ops import test_table as table
-from tests.ops.rules import DTYPES, kind
+from tests.support.dtype_rules import DTYPES, kind
 
 pytestmark = pytest.mark.filterwarnings("ignore:CuPy lacks")
 

@@ -10,8 +10,8 @@ from aarray.backends import expressions, programs
 from aarray.core.devices import as_device
 from aarray.core.operators import ELEMENTWISE, Program, Step
 from tests.cuda.kernel_cases import REAL_DTYPES, signature, signatures
-from tests.ops.checks import widened
-from tests.ops.rules import kind
+from tests.support.checks import widened
+from tests.support.dtype_rules import kind
 
 F4 = np.dtype("f4")
 #: Their last operands are options, and not values to try in every pairing.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.autograd import differences
 from tests.autograd.test_rules import PROBLEMS, on
 from tests.cuda.test_operators import THOROUGH
-from tests.ops.checks import values
+from tests.support import differences
+from tests.support.checks import values
 
 pytestmark = pytest.mark.filterwarnings("ignore:CuPy lacks")
 

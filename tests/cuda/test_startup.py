@@ -10,7 +10,7 @@ import pytest
 import aarray as aa
 from aarray_engine.process import threads
 from tests.cuda.conftest import ON_GPU, simulated
-from tests.promises.helpers import PATIENCE, collect_garbage, run_script
+from tests.support.arrays import PATIENCE, collect_garbage, run_script
 from tests.test_docs import ROOT
 
 needs_simulation = pytest.mark.skipif(ON_GPU, reason="it needs the simulation")

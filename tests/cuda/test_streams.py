@@ -12,9 +12,9 @@ import aarray_engine
 from aarray.backends.cuda import runtime
 from aarray.core.devices import as_device
 from aarray_engine.run import streams as engine_streams
-from tests.cuda.helpers import cuda_stream, ready, until_launched
 from tests.programs import cancel
-from tests.promises.helpers import PATIENCE, counted, needs_prompt_frees, pending, until
+from tests.support.arrays import PATIENCE, counted, needs_prompt_frees, pending, until
+from tests.support.cuda import cuda_stream, ready, until_launched
 
 VALUES = np.arange(16, dtype=np.float32).reshape(4, 4)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.helpers import ready
-from tests.promises.helpers import counted
+from tests.support.arrays import counted
+from tests.support.cuda import ready
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6) % 5
 HOSTS = ["cpu", "cpu_pinned", "cpu_shared"]

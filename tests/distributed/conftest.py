@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import aarray as aa
-from tests.distributed.helpers import Gate, Processes
+from tests.support.cluster import Gate, Processes
 
 
 @pytest.fixture(scope="package")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.distributed.helpers import until_kept
+from tests.support.cluster import until_kept
 
 
 async def test_calls_keep_their_order_among_writes(cluster, mode):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import aarray as aa
-from tests.distributed.helpers import Processes, on_one_loop, until, until_kept
+from tests.support.cluster import Processes, on_one_loop, until, until_kept
 
 
 async def test_leaving_finishes_calls_and_releases_inputs(processes, client):

@@ -6,7 +6,7 @@ import pytest
 
 import aarray as aa
 from tests.cuda.conftest import simulated
-from tests.distributed.helpers import until_kept
+from tests.support.cluster import until_kept
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ import pytest
 
 import aarray as aa
 from aarray_engine import configure, priority, push, share, stats, submit, wait_all
-
-from .helpers import PATIENCE, Call, nothing, occupy, run_script, until
+from tests.support.engine import PATIENCE, Call, nothing, occupy, run_script, until
 
 WAYS = {
     "push": push,

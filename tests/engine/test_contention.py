@@ -26,8 +26,7 @@ from aarray_engine import (
 )
 from aarray_engine.api import pacing
 from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
-
-from .helpers import PATIENCE, Call, elsewhere, nothing
+from tests.support.engine import PATIENCE, Call, elsewhere, nothing
 
 
 async def lines_run(scenario, count):

@@ -1,6 +1,6 @@
 import pytest
 
-from .helpers import run_script
+from tests.support.engine import run_script
 
 
 @pytest.mark.parametrize("mode", ["threaded", "serial", "shuffled"])

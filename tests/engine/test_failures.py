@@ -8,9 +8,8 @@ import weakref
 import pytest
 
 from aarray_engine import AarrayError, Var, configure, push, wait_all
-from tests.promises.helpers import collect_garbage
-
-from .helpers import PATIENCE, fail, nothing, until
+from tests.support.arrays import collect_garbage
+from tests.support.engine import PATIENCE, fail, nothing, until
 
 
 @dataclasses.dataclass(frozen=True)

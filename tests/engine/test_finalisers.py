@@ -5,8 +5,7 @@ import contextvars
 import pytest
 
 from aarray_engine import AarrayError, Var, configure, describe, push, ready, run_now, submit
-
-from .helpers import PATIENCE, Call, fail, nothing, occupy, until
+from tests.support.engine import PATIENCE, Call, fail, nothing, occupy, until
 
 
 def under_the_lock(fn):

@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from .helpers import run_script
+from tests.support.engine import run_script
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

@@ -20,8 +20,7 @@ from aarray_engine import (
 )
 from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
 from aarray_engine.run.engine import engine
-
-from .helpers import PATIENCE, Call, elsewhere, fail, nothing, occupy, until
+from tests.support.engine import PATIENCE, Call, elsewhere, fail, nothing, occupy, until
 
 LONG = 2 * SHORT_WORK
 

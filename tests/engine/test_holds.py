@@ -4,8 +4,7 @@ import contextvars
 import pytest
 
 from aarray_engine import AarrayError, Hold, Var, push, stats
-
-from .helpers import elsewhere, fail, nothing, occupy
+from tests.support.engine import elsewhere, fail, nothing, occupy
 
 
 async def enter(hold):

@@ -12,9 +12,17 @@ import pytest
 
 import aarray_engine as engine
 from aarray_engine import AarrayError, Var, configure, push, run_now, submit
-
-from .helpers import PATIENCE, Call, elsewhere, fail, nothing, occupy, run_script, until_waiters
-from .interrupting import assert_sound, at_each_step, usual_handler  # noqa: F401
+from tests.support.engine import (
+    PATIENCE,
+    Call,
+    elsewhere,
+    fail,
+    nothing,
+    occupy,
+    run_script,
+    until_waiters,
+)
+from tests.support.interrupting import assert_sound, at_each_step, usual_handler  # noqa: F401
 
 
 def ctrl_c():

@@ -15,8 +15,7 @@ from aarray_engine import (
     submit,
     wait_all,
 )
-
-from .helpers import PATIENCE, Call, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import PATIENCE, Call, in_thread, nothing, occupy, until_waiters
 
 
 @pytest.fixture

@@ -7,9 +7,8 @@ import weakref
 import pytest
 
 from aarray_engine import AarrayError, Var, push
-from tests.promises.helpers import collect_garbage
-
-from .helpers import PATIENCE, forever, nothing, occupy
+from tests.support.arrays import collect_garbage
+from tests.support.engine import PATIENCE, forever, nothing, occupy
 
 
 @pytest.fixture(params=["asyncio"] + ["uvloop"] * (sys.platform != "win32"))

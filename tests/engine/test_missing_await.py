@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-
-from .helpers import nothing
+from tests.support.engine import nothing
 
 VALUES = {
     "item": lambda x: x.sum().item(),

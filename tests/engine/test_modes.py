@@ -6,8 +6,7 @@ import pytest
 
 from aarray_engine import DeadlockError, Var, configure, push, run_now, wait_all
 from aarray_engine.run import ready_queue
-
-from .helpers import PATIENCE, fail, in_thread, nothing
+from tests.support.engine import PATIENCE, fail, in_thread, nothing
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from functools import partial
 import pytest
 
 from aarray_engine import Var, configure, priority, push, wait_all
-
-from .helpers import occupy
+from tests.support.engine import occupy
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ import weakref
 import pytest
 
 from aarray_engine import AarrayError, Var, push, wait_all
-
-from .helpers import PATIENCE, fail, nothing, occupy
+from tests.support.engine import PATIENCE, fail, nothing, occupy
 
 
 def test_a_function_runs_on_a_worker():

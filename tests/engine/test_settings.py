@@ -5,8 +5,7 @@ import threading
 import pytest
 
 from aarray_engine import configure, push, stats
-
-from .helpers import PATIENCE, nothing, occupy, run_script, until
+from tests.support.engine import PATIENCE, nothing, occupy, run_script, until
 
 
 def test_configure_returns_what_undoes_it():

@@ -7,8 +7,7 @@ from functools import partial
 import pytest
 
 from aarray_engine import Hold, Var, configure, push, scope, stats, submit, wait_all
-
-from .helpers import Call, in_thread, nothing
+from tests.support.engine import Call, in_thread, nothing
 
 ACCOUNTS, ROUNDS = 4, 250
 

@@ -6,8 +6,7 @@ import anyio
 import pytest
 
 from aarray_engine import BlockingWarning, Var, completed, push, stats
-
-from .helpers import fail, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import fail, in_thread, nothing, occupy, until_waiters
 
 
 async def by_await(task):

@@ -1,8 +1,7 @@
 import pytest
 
 from aarray_engine import Var, push, submit
-
-from .helpers import Call, elsewhere, fail, nothing, occupy
+from tests.support.engine import Call, elsewhere, fail, nothing, occupy
 
 
 def test_the_version_rises_when_a_write_is_submitted(gate):

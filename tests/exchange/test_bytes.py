@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.promises.helpers import pending
+from tests.support.arrays import pending
 
 SHORT, SINGLE = np.dtype("i2").newbyteorder(), np.dtype("f4").newbyteorder()
 

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.engine.helpers import elsewhere
-from tests.ops.checks import values
-from tests.promises.helpers import (
+from tests.support.arrays import (
     KernelError,
     N,
     collect_garbage,
@@ -17,6 +15,8 @@ from tests.promises.helpers import (
     pending,
     run_script,
 )
+from tests.support.checks import values
+from tests.support.engine import elsewhere
 
 VIEWS = {
     "whole": lambda x: x,
@@ -177,7 +177,7 @@ def test_with_a_peer(peer, monkeypatch):
     if importlib.util.find_spec(peer) is None:
         pytest.skip(f"{peer} is not installed")
     monkeypatch.chdir(Path(__file__).parents[2])
-    assert run_script(f"from tests.exchange import peers; peers.check_{peer}(); print(1)") == "1"
+    assert run_script(f"from tests.support import peers; peers.check_{peer}(); print(1)") == "1"
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.exchange.peers import address
-from tests.ops.checks import values
+from tests.support.checks import values
+from tests.support.peers import address
 
 
 def test_a_memory_map_is_written_in_place(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 
 import aarray as aa
 from tests.exchange.test_dlpack import every_view
-from tests.ops.checks import assert_matches, values
-from tests.promises.helpers import KernelError, failed
+from tests.support.arrays import KernelError, failed
+from tests.support.checks import assert_matches, values
 
 
 @every_view

@@ -13,9 +13,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.exchange import children
-from tests.ops.checks import values
-from tests.promises.helpers import (
+from tests.support import children
+from tests.support.arrays import (
     PATIENCE,
     KernelError,
     N,
@@ -25,6 +24,7 @@ from tests.promises.helpers import (
     run_script,
     until,
 )
+from tests.support.checks import values
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs Linux"),

@@ -10,8 +10,8 @@ from PIL import Image
 import aarray as aa
 from aarray.image import pillow
 from aarray.image.budget import budget
-from tests.image.pictures import encode, noise
-from tests.promises.helpers import stall_kernels
+from tests.support.arrays import stall_kernels
+from tests.support.pictures import encode, noise
 
 PIXELS = noise(10, 14, 3)
 PLANES = PIXELS.transpose(2, 0, 1)

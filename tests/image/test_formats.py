@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import aarray as aa
-from tests.image.pictures import encode, noise, ramp
+from tests.support.pictures import encode, noise, ramp
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP"]
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from aarray.io import source
-
-from .helpers import Stall
+from tests.support.files import Stall
 
 
 @pytest.fixture

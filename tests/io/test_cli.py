@@ -8,8 +8,7 @@ import pytest
 
 import aarray as aa
 from aarray import cli
-
-from .helpers import DATA, assert_same, listed, load, posix
+from tests.support.files import DATA, assert_same, listed, load, posix
 
 
 @pytest.fixture

@@ -14,8 +14,7 @@ from scipy import sparse
 
 import aarray as aa
 from aarray.io import building, formats
-
-from .helpers import DATA, MANIFEST, listed, load, saved, written
+from tests.support.files import DATA, MANIFEST, listed, load, saved, written
 
 VALUES = np.arange(6, dtype=np.float32).reshape(2, 3)
 TINY = (DATA / "v2_tiny.params").read_bytes()

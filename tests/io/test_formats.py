@@ -14,8 +14,7 @@ from scipy import sparse
 
 import aarray as aa
 from aarray.io import tensors
-
-from .helpers import assert_same, listed, load, saved, written
+from tests.support.files import assert_same, listed, load, saved, written
 
 VALUES = np.arange(120, dtype=np.float32).reshape(4, 5, 6)
 DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 bfloat16 c8 c16"

@@ -7,9 +7,8 @@ import pytest
 
 import aarray as aa
 from tests.cuda.conftest import gpu, sim  # noqa: F401
-from tests.image.pictures import encode, noise
-
-from .helpers import PATIENCE, assert_same, load, saved
+from tests.support.files import PATIENCE, assert_same, load, saved
+from tests.support.pictures import encode, noise
 
 pytestmark = pytest.mark.usefixtures("gpu")
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6) % 5

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-
-from .helpers import DATA, MANIFEST, assert_same, listed, load, saved
+from tests.support.files import DATA, MANIFEST, assert_same, listed, load, saved
 
 SOUND = [file for file in MANIFEST if not file["malformed"]]
 #: They record devices that aarray lacks, or an `indptr` that it fills in.

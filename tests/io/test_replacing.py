@@ -11,9 +11,8 @@ import pytest
 
 import aarray as aa
 from aarray.io import files
-from tests.engine.helpers import until
-
-from .helpers import PATIENCE, assert_same, held, load, posix
+from tests.support.engine import until
+from tests.support.files import PATIENCE, assert_same, held, load, posix
 
 VALUES = np.arange(200, dtype=np.float32).reshape(10, 20)
 #: Saves three pieces, and stops for good once a function has returned so many times.

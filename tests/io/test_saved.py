@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-
-from .helpers import assert_same, load
+from tests.support.files import assert_same, load
 
 FOLDER = Path(__file__).parent.parent / "data" / "saved"
 

@@ -13,9 +13,8 @@ import pytest
 import aarray as aa
 import aarray_engine as engine
 from aarray.io import files, snapshot
-from tests.engine.helpers import in_thread, occupy, run_script, until
-
-from .helpers import PATIENCE, SlowFile, assert_same, held, load, posix
+from tests.support.engine import in_thread, occupy, run_script, until
+from tests.support.files import PATIENCE, SlowFile, assert_same, held, load, posix
 
 VALUES = np.arange(200, dtype=np.float32).reshape(10, 20)
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.engine.helpers import run_script
+from tests.support.engine import run_script
 
 pytest.importorskip("numba")
 

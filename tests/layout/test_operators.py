@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.layout.model import TAGS, check, laid, values
 from tests.ops import test_table as table
-from tests.ops.rules import kind
+from tests.support.dtype_rules import kind
+from tests.support.layouts import TAGS, check, laid, values
 
 tags = pytest.mark.parametrize("tag", ["nhwc", "nChw8c", "OIhw2i4o2i"])
 

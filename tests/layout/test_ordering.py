@@ -8,8 +8,8 @@ import pytest
 
 import aarray as aa
 from aarray.backends.cpu import CpuBackend
-from tests.engine.helpers import elsewhere
-from tests.layout.model import check, laid, physical, values
+from tests.support.engine import elsewhere
+from tests.support.layouts import check, laid, physical, values
 
 tags = pytest.mark.parametrize("tag", ["nhwc", "nChw8c"])
 

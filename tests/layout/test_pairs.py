@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.layout.model import SHAPE, TAGS, check, laid, values
+from tests.support.layouts import SHAPE, TAGS, check, laid, values
 
 FORMS = [
     lambda x: x,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.layout.model import check, laid, values
+from tests.support.layouts import check, laid, values
 
 
 @pytest.mark.parametrize(

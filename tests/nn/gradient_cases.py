@@ -1,8 +1,9 @@
 """The network calls, for `tests/autograd/test_rules.py`."""
 
 import aarray as aa
-from tests.autograd import differences, rule_cases
+from tests.autograd import rule_cases
 from tests.nn import calls
+from tests.support import differences
 
 
 def _squared(call):

@@ -6,7 +6,7 @@ import pytest
 import aarray as aa
 from aarray import nn
 from tests.nn.calls import ATTENTION
-from tests.ops.checks import values
+from tests.support.checks import values
 
 X, W, M, V = (np.ones(shape, "f4") for shape in [(2, 4, 5, 5), (6, 4, 3, 3), (2, 4), 4])
 

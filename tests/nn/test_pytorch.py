@@ -10,17 +10,17 @@ import pytest
 import skimage.data
 
 import aarray as aa
-from tests.autograd.differences import leaves
-from tests.nn import pretrained
 from tests.nn.calls import CALLS
-from tests.ops.checks import assert_matches, values
+from tests.support import pretrained
+from tests.support.checks import assert_matches, values
+from tests.support.differences import leaves
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 @pytest.fixture(scope="module")
 def peer():
-    """Calls a function of `tests.nn.peer`, by name."""
+    """Calls a function of `tests.support.torch_peer`, by name."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         yield lambda name, *arguments: process.submit(run, name, *arguments).result()
 
@@ -49,4 +49,4 @@ def test_resnet_gives_the_same_logits(onednn, peer):
 
 
 def run(name, *arguments):
-    return pkgutil.resolve_name(f"tests.nn.peer:{name}")(*arguments)
+    return pkgutil.resolve_name(f"tests.support.torch_peer:{name}")(*arguments)

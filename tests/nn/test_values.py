@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 import aarray as aa
 from aarray import nn
 from aarray.nn import kernels, unfolding
-from tests.autograd import differences
-from tests.nn import reference
 from tests.nn.calls import CALLS, r
-from tests.ops.checks import assert_matches, values
+from tests.support import differences, nn_reference
+from tests.support.checks import assert_matches, values
 
 
 def results(found):
@@ -31,7 +30,7 @@ def gradients(function, *operands, head=None):
 
 @pytest.mark.parametrize("call", CALLS, ids=str)
 def test_values_match_the_reference(call, request, monkeypatch):
-    expected = results(call(reference, np.asarray, call.operands))
+    expected = results(call(nn_reference, np.asarray, call.operands))
     for path in ("inline", "in pieces"):
         if path == "in pieces":
             request.getfixturevalue("tiny_tiles")
@@ -85,7 +84,7 @@ def test_convolutions_of_any_geometry_in_any_blocks(
         r(2, 4 // groups, *size),
         (None, stride, padding, dilation, groups),
     )
-    expected = reference.conv2d(x, weight, *options)
+    expected = nn_reference.conv2d(x, weight, *options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(unfolding, "SCRATCH_BYTES", room)
         assert_matches(nn.conv2d(x, weight, *options), expected, tolerance=64)
@@ -107,7 +106,7 @@ def test_poolings_of_any_geometry(picture, size, stride, padding, ceil_mode):
     ]:
         found, expected = (
             results(getattr(module, name)(x, size, stride, padding, ceil_mode=ceil_mode, **options))
-            for module in (nn, reference)
+            for module in (nn, nn_reference)
         )
         for y, wanted in zip(found, expected, strict=True):
             assert_matches(y, wanted, tolerance=8)
@@ -157,7 +156,7 @@ def test_a_half_network_may_keep_its_statistics_in_float32():
 def test_float32_gelu_is_accurate_everywhere():
     far = np.geomspace(8, 3e38, 200)
     x = np.concatenate([np.linspace(-8, 8, 20_001), far, -far]).astype("f4")
-    error = abs(values(nn.gelu(x)) - reference.gelu(x))
+    error = abs(values(nn.gelu(x)) - nn_reference.gelu(x))
     assert error.max() < 2.5e-6 and error[-400:].max() < 1e-12
 
 

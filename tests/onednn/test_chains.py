@@ -9,7 +9,7 @@ import pytest
 import aarray as aa
 from aarray import nn
 from aarray.backends.onednn import layers, primitives
-from tests.onednn.helpers import assert_as_numpy, norm, ready
+from tests.support.onednn import assert_as_numpy, norm, ready
 
 pytestmark = pytest.mark.usefixtures("no_clock")
 

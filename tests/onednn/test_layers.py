@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aarray import nn
-from tests.onednn.helpers import assert_as_numpy, norm, normal, ready, stored
+from tests.support.onednn import assert_as_numpy, norm, normal, ready, stored
 
 LAYOUTS = [None, "nhwc", "nChw8c", "nChw16c", "aBcd3b"]
 SPECIAL = [np.nan, np.inf, -np.inf]

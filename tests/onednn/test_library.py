@@ -14,7 +14,7 @@ import pytest
 import aarray as aa
 from aarray import nn
 from aarray.backends.onednn import library, primitives, threads
-from tests.onednn.helpers import assert_as_numpy, ready, stored
+from tests.support.onednn import assert_as_numpy, ready, stored
 
 
 def convolved():

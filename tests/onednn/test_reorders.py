@@ -8,7 +8,7 @@ import pytest
 import aarray as aa
 from aarray.backends.onednn import memory, primitives, threads
 from aarray.backends.onednn.memory import Format
-from tests.onednn.helpers import normal, stored
+from tests.support.onednn import normal, stored
 
 # The aliases in dnnl_types.h.
 NAMED = {

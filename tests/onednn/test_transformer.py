@@ -7,7 +7,7 @@ import pytest
 
 import aarray as aa
 from aarray import nn
-from tests.onednn.helpers import assert_as_numpy, normal, ready, stored
+from tests.support.onednn import assert_as_numpy, normal, ready, stored
 
 ACTIVATIONS = [nn.relu, nn.gelu, nn.silu, lambda x: nn.gelu(x, "tanh")]
 SPECIAL = [np.nan, np.inf, -np.inf, 3e38, -3e38]

@@ -6,7 +6,7 @@ import pytest
 import aarray as aa
 from aarray import engine, nn
 from aarray.backends.onednn import weights
-from tests.onednn.helpers import assert_as_numpy, norm, normal, ready
+from tests.support.onednn import assert_as_numpy, norm, normal, ready
 
 
 @pytest.fixture(autouse=True)

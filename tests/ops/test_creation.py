@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches
-from tests.ops.rules import BFLOAT16
+from tests.support.checks import assert_matches
+from tests.support.dtype_rules import BFLOAT16
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches, values
+from tests.support.checks import assert_matches, values
 
 
 def recorded(case, *names):

@@ -8,8 +8,8 @@ from hypothesis.extra import numpy as hnp
 
 import aarray as aa
 from aarray import engine
-from tests.ops.checks import assert_matches, values
-from tests.ops.rules import DTYPES
+from tests.support.checks import assert_matches, values
+from tests.support.dtype_rules import DTYPES
 
 
 @st.composite

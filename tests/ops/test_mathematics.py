@@ -5,9 +5,9 @@ import pytest
 
 import aarray as aa
 from aarray.ops import batching
-from tests.ops.checks import assert_matches, values
 from tests.ops.table import lookup
 from tests.ops.test_table import map_arrays
+from tests.support.checks import assert_matches, values
 
 rng = np.random.default_rng(0)
 V, M, T = rng.normal(size=5), rng.normal(size=(5, 5)), rng.normal(size=(2, 5, 5))

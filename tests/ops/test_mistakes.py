@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches
+from tests.support.checks import assert_matches
 
 # x is float32 (2, 3) and n is int8 (3,). The message must have each of the parts between bars.
 MISTAKES = [

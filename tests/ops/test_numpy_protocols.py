@@ -9,7 +9,7 @@ import pytest
 
 import aarray as aa
 from aarray.ops import spellings
-from tests.ops.checks import assert_matches
+from tests.support.checks import assert_matches
 
 HOST = np.arange(1.0, 7.0).reshape(2, 3)
 

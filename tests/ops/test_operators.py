@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches
+from tests.support.checks import assert_matches
 
 BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split()  # noqa: SIM905
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]

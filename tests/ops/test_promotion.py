@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops import rules
-from tests.ops.checks import assert_matches
-from tests.ops.rules import BFLOAT16, DTYPES, HALVES
+from tests.support import dtype_rules
+from tests.support.checks import assert_matches
+from tests.support.dtype_rules import BFLOAT16, DTYPES, HALVES
 
 COMBINERS = {
     "add": aa.add,
@@ -36,7 +36,7 @@ def test_every_pair_of_dtypes(name, path):
     combine = COMBINERS.get(name, aa.matmul)
     result = {"where": [1, 1], "matmul": 0}.get(name, [1, 1])
     for a, b in itertools.product(DTYPES, repeat=2):
-        x, y, expected = aa.asarray([1, 0], a), aa.asarray([0, 1], b), rules.promoted(a, b)
+        x, y, expected = aa.asarray([1, 0], a), aa.asarray([0, 1], b), dtype_rules.promoted(a, b)
         if expected is None:
             with pytest.raises(TypeError, match=f"{name}: .*int.* and uint64"):
                 combine(x, y)
@@ -48,7 +48,7 @@ def test_every_pair_of_dtypes(name, path):
 @pytest.mark.parametrize("name", COMBINERS)
 def test_python_scalars_are_weak_on_either_side(name, scalar, path):
     for dtype in DTYPES:
-        x, expected = aa.zeros(2, dtype), rules.with_scalar(dtype, scalar)
+        x, expected = aa.zeros(2, dtype), dtype_rules.with_scalar(dtype, scalar)
         left, right = ([0, 1], [1, 0]) if name == "where" else ([1, 1], [1, 1])
         assert_matches(COMBINERS[name](x, scalar), left, expected)
         assert_matches(COMBINERS[name](scalar, x), right, expected)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import values
-from tests.ops.rules import FLOATS
+from tests.support.checks import values
+from tests.support.dtype_rules import FLOATS
 
 SEVERAL_BLOCKS = 600_001
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches, values
-from tests.ops.rules import FLOATS
+from tests.support.checks import assert_matches, values
+from tests.support.dtype_rules import FLOATS
 
 AXES = [None, 0, 1, -1, *(c for n in range(4) for c in itertools.combinations((2, 0, 1), n))]
 

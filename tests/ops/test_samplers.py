@@ -10,7 +10,7 @@ import pytest
 
 import aarray as aa
 from aarray.random import drawing
-from tests.ops.checks import values
+from tests.support.checks import values
 
 WEIGHTS = [0.5, 0, 0.25, 0.25]
 #: Positional arguments before `size`, the mean, the variance and the default dtype.

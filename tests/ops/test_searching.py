@@ -5,7 +5,7 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from tests.ops.checks import assert_matches, values
+from tests.support.checks import assert_matches, values
 
 
 async def test_sizes_that_depend_on_data_chain_without_blocking(gate):

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import aarray as aa
 from aarray.ops import rearranging
-from tests.ops.checks import assert_matches
+from tests.support.checks import assert_matches
 
 X = aa.zeros((2, 3))
 

@@ -3,8 +3,8 @@ import pytest
 
 import aarray as aa
 from aarray.ops.sorting import sort_in_place
-from tests.ops.checks import assert_matches, values, widened
-from tests.ops.rules import DTYPES, FLOATS, kind
+from tests.support.checks import assert_matches, values, widened
+from tests.support.dtype_rules import DTYPES, FLOATS, kind
 
 
 def with_ties(dtype):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import assert_matches, widened
-from tests.ops.rules import DTYPES, kind
 from tests.ops.table import Data, collect, lookup
+from tests.support.checks import assert_matches, widened
+from tests.support.dtype_rules import DTYPES, kind
 
 CASES = collect("CASES")
 NOT_OPERATORS = {

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import aarray as aa
-from tests.ops.checks import assert_matches
-from tests.ops.rules import DTYPES
+from tests.support.checks import assert_matches
+from tests.support.dtype_rules import DTYPES
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=4, min_side=1, max_side=4) | st.just((2, 0, 3))
 

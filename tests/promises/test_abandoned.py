@@ -6,7 +6,7 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from tests.promises.helpers import collect_garbage
+from tests.support.arrays import collect_garbage
 
 
 def test_promise_6_blocking_on_a_coroutine_of_this_threads_stopped_loop_raises():

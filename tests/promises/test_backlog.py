@@ -11,7 +11,7 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from tests.promises.helpers import (
+from tests.support.arrays import (
     PATIENCE,
     N,
     collect_garbage,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.promises.helpers import KernelError, N, failed, next_line
+from tests.support.arrays import KernelError, N, failed, next_line
 
 FAILING_CALLS = {
     "elementwise": (ValueError, "pow", lambda: aa.arange(N) ** (aa.arange(N) - 3)),

@@ -8,7 +8,7 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from tests.promises.helpers import PATIENCE, N, flush, pending, until_waiters
+from tests.support.arrays import PATIENCE, N, flush, pending, until_waiters
 
 WRITES = {
     "in place": lambda x: x.__iadd__(1),

@@ -8,9 +8,9 @@ import pytest
 
 import aarray as aa
 from aarray.backends import pool
-from tests.engine.interrupting import at_each_step, usual_handler  # noqa: F401
-from tests.promises.helpers import pending, until
-from tests.promises.interrupted import CALLS, Arrays, read
+from tests.support.arrays import pending, until
+from tests.support.interrupted import CALLS, Arrays, read
+from tests.support.interrupting import at_each_step, usual_handler  # noqa: F401
 
 
 @pytest.mark.parametrize("name", ["count", "assign", "hold a layout"])

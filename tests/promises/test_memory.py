@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.promises.helpers import N, flush, pending, stall_kernels
+from tests.support.arrays import N, flush, pending, stall_kernels
 
 OVER_8_MB = 2_100_000  # float32 values.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.promises.helpers import N, occupy, pending
+from tests.support.arrays import N, occupy, pending
 
 
 async def test_promise_11_priority_is_captured_at_the_call(gate):

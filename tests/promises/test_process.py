@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.promises.helpers import run_script
+from tests.support.arrays import run_script
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

@@ -15,7 +15,7 @@ import aarray as aa
 from aarray.serve import batched
 from aarray.sparse import fallback
 from aarray_engine import current_priority
-from tests.promises.helpers import (
+from tests.support.arrays import (
     PATIENCE,
     KernelError,
     counted,
@@ -24,7 +24,7 @@ from tests.promises.helpers import (
     pending,
     run_script,
 )
-from tests.serve.batched_models import Model, both_kinds, outcomes, plain, turns
+from tests.support.batching import Model, both_kinds, outcomes, plain, turns
 
 
 @both_kinds

@@ -9,8 +9,8 @@ import pytest
 
 import aarray as aa
 from aarray.serve import batched
-from tests.promises.helpers import KernelError, counted, pending
-from tests.serve.batched_models import Model, awaiting, outcomes, plain, turns
+from tests.support.arrays import KernelError, counted, pending
+from tests.support.batching import Model, awaiting, outcomes, plain, turns
 
 
 @pytest.mark.parametrize("bad", [{0}, {7}, {2, 3}, {1, 4, 6}, set(range(8))], ids=str)

@@ -7,8 +7,8 @@ import pytest
 
 import aarray as aa
 from aarray.serve import batched
-from tests.promises.helpers import counted
-from tests.serve.batched_models import outcomes
+from tests.support.arrays import counted
+from tests.support.batching import outcomes
 
 FORMS = {"ndarray": np.asarray, "Array": lambda x: x, "list": lambda x: np.asarray(x).tolist()}
 

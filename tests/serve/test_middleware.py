@@ -17,8 +17,8 @@ from starlette.routing import Route, WebSocketRoute
 
 import aarray as aa
 from aarray.serve import Middleware
-from tests.promises.helpers import counted, failed, occupy
 from tests.serve.test_batched import turns
+from tests.support.arrays import counted, failed, occupy
 
 
 class Connection:

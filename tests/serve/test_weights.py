@@ -10,7 +10,7 @@ import pytest
 
 import aarray as aa
 from aarray.serve import Weights
-from tests.promises.helpers import KernelError, failed, needs_prompt_frees, pending
+from tests.support.arrays import KernelError, failed, needs_prompt_frees, pending
 
 
 def model(value, **changes):

@@ -3,8 +3,8 @@
 import aarray as aa
 from aarray_engine.order.operation import VarState
 from tests.engine.test_ordering import join, leave
-from tests.promises.helpers import occupy
 from tests.soak import mutations
+from tests.support.arrays import occupy
 
 
 def test_each_mutation_changes_one_place_and_names_tests_that_exist():

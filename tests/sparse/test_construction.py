@@ -9,8 +9,8 @@ import scipy.sparse
 
 import aarray as aa
 from aarray.sparse.rows import summed_rows
-from tests.ops.rules import DTYPES
-from tests.sparse.helpers import SPARSE, STYPES, expect, scattered, stored
+from tests.support.dtype_rules import DTYPES
+from tests.support.sparse import SPARSE, STYPES, expect, scattered, stored
 
 
 @pytest.mark.parametrize("source", STYPES)

@@ -5,7 +5,7 @@ import pytest
 
 import aarray as aa
 from tests.ops import test_table as table
-from tests.sparse.helpers import SPARSE, expect, fallbacks, huge_csr, scattered, stored
+from tests.support.sparse import SPARSE, expect, fallbacks, huge_csr, scattered, stored
 
 HOST = scattered((4, 4), seed=3)
 

@@ -5,7 +5,7 @@ import pytest
 
 import aarray as aa
 from tests.cuda.conftest import sim  # noqa: F401
-from tests.sparse.helpers import SPARSE, expect, scattered
+from tests.support.sparse import SPARSE, expect, scattered
 
 pytestmark = pytest.mark.filterwarnings("ignore::aarray.StorageFallbackWarning")
 

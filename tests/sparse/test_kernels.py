@@ -9,8 +9,8 @@ import pytest
 
 import aarray as aa
 from aarray.sparse.rows import summed_rows
-from tests.ops.rules import DTYPES
-from tests.sparse.helpers import HUGE, SPARSE, STYPES, expect, huge_csr, scattered, stored
+from tests.support.dtype_rules import DTYPES
+from tests.support.sparse import HUGE, SPARSE, STYPES, expect, huge_csr, scattered, stored
 
 PAIRS = [pair for pair in itertools.product(STYPES, repeat=2) if pair != ("default", "default")]
 

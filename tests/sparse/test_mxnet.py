@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.sparse.helpers import expect, fallbacks, stored
+from tests.support.sparse import expect, fallbacks, stored
 
 DATA = Path(__file__).parent.parent / "data"
 RECORD = json.loads((DATA / "storage_types.json").read_text())

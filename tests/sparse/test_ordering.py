@@ -5,7 +5,7 @@ import operator
 import pytest
 
 import aarray as aa
-from tests.sparse.helpers import SPARSE, expect, scattered, stored
+from tests.support.sparse import SPARSE, expect, scattered, stored
 
 
 @pytest.mark.parametrize("stype", SPARSE)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.sparse.helpers import SPARSE, STYPES, expect, fallbacks, scattered, stored
+from tests.support.sparse import SPARSE, STYPES, expect, fallbacks, scattered, stored
 
 
 def test_slices_and_transposes_are_views_that_submit_nothing(mode):

@@ -10,7 +10,7 @@ import pytest
 import aarray as aa
 from aarray import engine
 from aarray.testing import assert_allclose, isolated
-from tests.promises.helpers import (
+from tests.support.arrays import (
     PATIENCE,
     KernelError,
     failed,

@@ -10,7 +10,7 @@ import pytest
 import aarray as aa
 import aarray_engine
 from aarray.engine import push
-from tests.promises.helpers import collect_garbage
+from tests.support.arrays import collect_garbage
 
 
 @pytest.fixture

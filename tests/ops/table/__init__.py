@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.ops.rules import kind, same
+from tests.support.dtype_rules import kind, same
 
 ALL = "biufc"
 #: The first is tried in every view.

@@ -1,5 +1,5 @@
-from tests.ops.rules import total
 from tests.ops.table import SHAPES, SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import total
 
 
 def product(name, args, options=None, shapes=SHAPES_WITH_AXES, **others):

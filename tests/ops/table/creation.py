@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.ops.rules import always
 from tests.ops.table import Case
+from tests.support.dtype_rules import always
 
 
 def typed(d):

@@ -1,5 +1,5 @@
-from tests.ops.rules import boolean, floating, real, same
 from tests.ops.table import ALL, Case
+from tests.support.dtype_rules import boolean, floating, real, same
 
 
 def unary(names, kinds=ALL, dtype=same, tolerance=0, **limits):

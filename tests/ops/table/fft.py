@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.ops.rules import always, as_complex, real
 from tests.ops.table import ALL, Case
+from tests.support.dtype_rules import always, as_complex, real
 
 SHAPES = [(3, 4, 5), (0, 2, 2)]
 

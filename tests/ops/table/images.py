@@ -8,7 +8,7 @@ from tests.ops.table import Case
 if find_spec("PIL") is None:
     NOT_OPERATORS = ["image.decode"]
 else:
-    from tests.image.pictures import encode, noise
+    from tests.support.pictures import encode, noise
 
     PIXELS = noise(3, 4, 3)
 

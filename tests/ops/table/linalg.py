@@ -1,9 +1,9 @@
 import numpy as np
 
 import aarray as aa
-from tests.ops.checks import widened
-from tests.ops.rules import as_complex, floating, index, real_floating, same
 from tests.ops.table import SHAPES, Case
+from tests.support.checks import widened
+from tests.support.dtype_rules import as_complex, floating, index, real_floating, same
 
 SQUARE = [(2, 3, 3), (1, 1), (0, 2, 2), (2, 0, 0)]
 OBLONG = [(2, 4, 3), (2, 3), (0, 2, 3), (2, 0)]

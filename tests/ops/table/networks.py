@@ -1,5 +1,5 @@
-from tests.nn import reference
 from tests.ops.table import Case
+from tests.support import nn_reference
 
 NOT_OPERATORS = ["autograd"]
 
@@ -13,7 +13,7 @@ def case(name, args=lambda d: [d()], kinds="f", tolerance=8, **rest):
         args,
         kinds=kinds,
         tolerance=tolerance,
-        reference=getattr(reference, name),
+        reference=getattr(nn_reference, name),
         **rest,
     )
 

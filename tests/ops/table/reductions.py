@@ -1,5 +1,5 @@
-from tests.ops.rules import always, boolean, floating, index, real_floating, total
 from tests.ops.table import SHAPES, SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import always, boolean, floating, index, real_floating, total
 
 NOT_EMPTY = [(3, 4, 5), ()]
 

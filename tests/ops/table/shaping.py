@@ -2,8 +2,8 @@ import numpy as np
 from scipy.special import erf
 
 import aarray as aa
-from tests.ops.rules import always, boolean, floating
 from tests.ops.table import SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import always, boolean, floating
 
 AXES = {"shapes": SHAPES_WITH_AXES}
 FLAT = {"shapes": [(3, 4), (4,), (0, 2)]}

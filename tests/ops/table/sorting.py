@@ -5,8 +5,8 @@ import operator
 import numpy as np
 
 import aarray as aa
-from tests.ops.rules import FLOAT64, boolean, index, kind, same
 from tests.ops.table import SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import FLOAT64, boolean, index, kind, same
 
 AXES = {"shapes": SHAPES_WITH_AXES, "special": True}
 SIZED = {"data_dependent": True, "special": True}

@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.ops.rules import floating, index, real_floating, total
 from tests.ops.table import SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import floating, index, real_floating, total
 
 FILLED = [(3, 4, 5), (1, 1, 1), (0, 2, 3)]
 ALONG = {"shapes": FILLED, "tolerance": 16}

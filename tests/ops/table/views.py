@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.ops.rules import always
 from tests.ops.table import SHAPES_WITH_AXES, Case
+from tests.support.dtype_rules import always
 
 
 def copyto(dst, src):

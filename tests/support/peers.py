@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.checks import values
+from tests.support.checks import values
 
 NAMES = ["bool", "uint8", "int32", "float16", "bfloat16", "float32", "complex64"]
 

@@ -16,7 +16,7 @@ import pytest
 import aarray as aa
 from aarray import engine
 from aarray_engine import submit
-from tests.engine.helpers import Call
+from tests.support.engine import Call
 
 N = 16
 PATIENCE = 20  # Seconds after which a wait counts as a hang.

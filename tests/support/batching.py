@@ -7,7 +7,7 @@ import pytest
 
 import aarray as aa
 from aarray.serve import batched
-from tests.promises.helpers import KernelError
+from tests.support.arrays import KernelError
 
 
 class Model:

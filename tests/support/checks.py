@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from tests.ops.rules import HALVES, kind
+from tests.support.dtype_rules import HALVES, kind
 
 
 def values(x):

@@ -3,7 +3,7 @@
 import torch
 from safetensors.torch import load_file
 
-from tests.nn.pretrained import resnet
+from tests.support.pretrained import resnet
 
 
 def values_and_gradients(call):

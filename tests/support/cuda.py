@@ -5,7 +5,7 @@ from aarray.core.devices import as_device
 from aarray_engine import flush
 from aarray_engine.order.operation import LAUNCHED
 from aarray_engine.run.engine import engine
-from tests.promises.helpers import until
+from tests.support.arrays import until
 
 
 def cuda_stream(purpose, device="cuda:0"):

@@ -4,7 +4,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.autograd import graph
-from tests.ops.checks import values
+from tests.support.checks import values
 
 STEP = 1e-6
 
