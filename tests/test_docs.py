@@ -4,13 +4,13 @@ import ast
 import asyncio
 import inspect
 import re
-from pathlib import Path
 
 import pytest
 
 import aarray as aa
+from tests.support.docs import examples
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 #: The optional packages that a page's examples use.
@@ -19,13 +19,6 @@ NEEDS = {
     "serving.md": ["fastapi", "httpx"],
     "watching.md": ["prometheus_client"],
 }
-
-
-def examples(page):
-    """A page's Python blocks, each padded so that a traceback gives its line in the page."""
-    text = page.read_text(encoding="utf-8")
-    blocks = re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)

@@ -4,7 +4,8 @@ import subprocess
 import sys
 import zipfile
 
-from tests.test_docs import ROOT, examples
+from tests.support.docs import examples
+from tests.support.paths import ROOT
 
 
 def test_the_wheel_runs_the_readme_example(tmp_path):

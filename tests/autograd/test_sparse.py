@@ -8,8 +8,8 @@ import pytest
 
 import aarray as aa
 from aarray.autograd import grad, record
-from tests.autograd.test_tape import MXNET, leaf, listed
 from tests.support.checks import assert_matches
+from tests.support.leaves import MXNET, leaf, listed
 
 FORWARD = {
     "embedding_grad_write": lambda x, w: aa.nn.embedding(x.astype(int), w, sparse=True),

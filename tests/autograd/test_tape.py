@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,7 @@ import aarray as aa
 from aarray.autograd import grad, pause, record
 from tests.support.arrays import counted, next_line
 from tests.support.checks import assert_matches
-from tests.support.leaves import leaf, listed
-
-MXNET = np.load(Path(__file__).parents[1] / "data" / "ops.npz")
+from tests.support.leaves import MXNET, leaf, listed
 
 
 @pytest.mark.parametrize("req", ["write", "add", "null"])

@@ -6,7 +6,8 @@ from threadpoolctl import ThreadpoolController
 
 import aarray as aa
 from aarray.backends.cpu import blas
-from tests.support.arrays import PATIENCE, run_script
+from tests.support.scripts import run_script
+from tests.support.waiting import PATIENCE
 
 
 def thread_counts():

@@ -1,6 +1,5 @@
 import asyncio
 import random
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -9,31 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import aarray as aa
 from aarray_engine.process.guard import lock
 from aarray_engine.run.engine import engine
-from tests.support.arrays import (
-    KernelError,
-    counted,
-    failed,
-    next_line,
-    pending,
-    recorded_warnings,
-)
+from tests.support.arrays import KernelError, counted, failed, next_line, pending, recorded_warnings
+from tests.support.fusion import fusing, values
 
 LARGE = 1 << 22
 
 pytestmark = pytest.mark.usefixtures("no_clock")
-
-
-@contextmanager
-def fusing(count):
-    """A block in which exactly `count` operations join the chain of an earlier one."""
-    with recorded_warnings() as found, counted() as change:
-        yield found
-        aa.wait_all().result()
-    assert change["fused"] == count
-
-
-def values(*shape, seed=0):
-    return np.random.default_rng(seed).uniform(1, 2, shape).astype(np.float32)
 
 
 def chain(xp, a, b, c):

@@ -1,26 +1,14 @@
 """Reductions of rows as steps of a chain."""
 
-import random
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
 from aarray.backends.cpu import tiles
-from tests.cpu.test_fusion import fusing, values
+from tests.support.fusion import fusing, random_program, softmax, standardised, values
 
 pytestmark = pytest.mark.usefixtures("no_clock")
-
-
-def softmax(xp, x):
-    odds = xp.exp(x - x.max(-1, keepdims=True))
-    return odds / odds.sum(-1)[..., None]
-
-
-def standardised(xp, x):
-    centred = x - x.mean(-1, keepdims=True)
-    return centred / xp.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
 
 
 @pytest.mark.parametrize(("function", "joined"), [(softmax, 4), (standardised, 6)])
@@ -46,31 +34,6 @@ def test_an_overflow_in_a_row_is_reported_for_the_sum():
         total = x.sum(1)
     with pytest.raises(FloatingPointError, match="overflow encountered in sum"):
         total.numpy().result()
-
-
-def random_program(xp, seed):
-    """Rows, columns and vectors of one length, so that a wrong axis would still broadcast."""
-    rng = random.Random(seed)
-    shape = rng.choice([(6, 6), (3, 3, 3), (1, 9), (2, 1, 5)])
-    arrays = [xp.asarray(values(*shape, seed=n).astype("f8")) for n in range(2)]
-    arrays.append(xp.asarray(values(*shape[:-1], 1).astype("f8")))
-    for _ in range(12):
-        a, b, action = rng.choice(arrays), rng.choice(arrays), rng.randrange(6)
-        fits = np.broadcast_shapes(a.shape, b.shape) == a.shape
-        if action < 2:
-            reduce = getattr(a, rng.choice(["sum", "mean", "max", "min"]))
-            arrays.append(reduce(-1, keepdims=True) if action else reduce(-1)[..., None])
-        elif action == 2 and fits:
-            a += b
-        elif action == 3:
-            arrays.append(a[::-1] if rng.random() < 0.5 else a[..., :1])
-        elif action == 4 and len(set(shape)) == 1:
-            arrays.append(a + b.sum(-1))
-        else:
-            arrays.append(xp.tanh(a - b))
-        if len(arrays) > 4:
-            arrays.pop(rng.randrange(len(arrays)))
-    return arrays
 
 
 def test_random_programs_of_rows_and_columns_match_numpy(tiny_tiles):

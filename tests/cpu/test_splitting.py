@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
-from tests.support.arrays import PATIENCE, recorded_warnings
+from tests.support.arrays import recorded_warnings
+from tests.support.waiting import PATIENCE
 
 RNG = np.random.default_rng(0)
 BLOCK = RNG.uniform(0.9, 1.1, (37, 3, 21)).astype(np.float32)

@@ -10,7 +10,8 @@ from aarray.backends.cpu import tiles
 from aarray.core import dispatch
 from aarray.core.operators import Elementwise
 from aarray.ops.typing_rules import ALL, promoted
-from tests.support.arrays import PATIENCE, KernelError, recorded_warnings
+from tests.support.arrays import KernelError, recorded_warnings
+from tests.support.waiting import PATIENCE
 
 SHAPES = [
     (5,),

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops.test_samplers import SAMPLERS, assert_moments, sample
 from tests.support.checks import values
-from tests.test_docs import ROOT
+from tests.support.paths import ROOT
+from tests.support.samplers import SAMPLERS, assert_moments, sample
 
 pytestmark = pytest.mark.usefixtures("gpu_by_default")
 

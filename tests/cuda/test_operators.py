@@ -1,19 +1,17 @@
 """The operator table on a GPU. The simulation takes one dtype for each case, and a real one all."""
 
-import os
 import zlib
 
 import numpy as np
 import pytest
 
 from aarray.core.operators import ELEMENTWISE
-from tests.cuda.conftest import ON_GPU
-from tests.ops import test_table as table
+from tests.support import operators as table
+from tests.support.cuda import THOROUGH
 from tests.support.dtype_rules import DTYPES, kind
 
 pytestmark = pytest.mark.filterwarnings("ignore:CuPy lacks")
 
-THOROUGH = ON_GPU or os.environ.get("AARRAY_TEST_THOROUGH") == "1"
 #: The simulation takes a few elementwise operators, since `test_operators_generated.py` has all.
 CASES = [
     case

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.autograd.test_rules import PROBLEMS, on
-from tests.cuda.test_operators import THOROUGH
 from tests.support import differences
 from tests.support.checks import values
+from tests.support.cuda import THOROUGH
+from tests.support.gradient_problems import PROBLEMS, on
 
 pytestmark = pytest.mark.filterwarnings("ignore:CuPy lacks")
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import aarray as aa
 from tests import programs
-from tests.cuda.test_operators import THOROUGH
+from tests.support.cuda import THOROUGH
 
 
 @settings(max_examples=300 if THOROUGH else 8)

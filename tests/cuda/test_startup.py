@@ -9,9 +9,11 @@ import pytest
 
 import aarray as aa
 from aarray_engine.process import threads
-from tests.cuda.conftest import ON_GPU, simulated
-from tests.support.arrays import PATIENCE, collect_garbage, run_script
-from tests.test_docs import ROOT
+from tests.support.arrays import collect_garbage
+from tests.support.cuda import ON_GPU, simulated
+from tests.support.paths import ROOT
+from tests.support.scripts import run_script
+from tests.support.waiting import PATIENCE
 
 needs_simulation = pytest.mark.skipif(ON_GPU, reason="it needs the simulation")
 

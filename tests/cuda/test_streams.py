@@ -13,8 +13,9 @@ from aarray.backends.cuda import runtime
 from aarray.core.devices import as_device
 from aarray_engine.run import streams as engine_streams
 from tests.programs import cancel
-from tests.support.arrays import PATIENCE, counted, needs_prompt_frees, pending, until
+from tests.support.arrays import counted, needs_prompt_frees, pending
 from tests.support.cuda import cuda_stream, ready, until_launched
+from tests.support.waiting import PATIENCE, until
 
 VALUES = np.arange(16, dtype=np.float32).reshape(4, 4)
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import aarray as aa
-from tests.support.cluster import Processes, on_one_loop, until, until_kept
+from tests.support.cluster import Processes, eventually, on_one_loop, until_kept
 
 
 async def test_leaving_finishes_calls_and_releases_inputs(processes, client):
@@ -78,7 +78,7 @@ async def test_the_default_cluster_is_on_loopback_and_stops(monkeypatch):
         sockets = {*here.net_connections(), *worker.net_connections()} - before
         assert worker != here
         assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
-    await until(lambda: not worker.is_running())
+    await eventually(lambda: not worker.is_running())
 
 
 @on_one_loop

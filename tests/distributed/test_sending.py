@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.conftest import simulated
 from tests.support.cluster import until_kept
+from tests.support.cuda import simulated
 
 
 @pytest.fixture

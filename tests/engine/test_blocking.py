@@ -8,7 +8,9 @@ import pytest
 
 import aarray as aa
 from aarray_engine import configure, priority, push, share, stats, submit, wait_all
-from tests.support.engine import PATIENCE, Call, nothing, occupy, run_script, until
+from tests.support.engine import Call, nothing
+from tests.support.scripts import run_engine_script
+from tests.support.waiting import PATIENCE, occupy, until
 
 WAYS = {
     "push": push,
@@ -82,7 +84,7 @@ def test_functions_that_found_no_place_start_by_priority_then_age(gate):
 
 def test_exit_runs_a_function_that_a_save_needs_though_it_found_no_place(tmp_path):
     path = tmp_path / "x.npy"
-    run_script(f"""
+    run_engine_script(f"""
         import aarray as aa
         aa.configure(workers=1, exit_timeout=0)
         push(threading.Event().wait)

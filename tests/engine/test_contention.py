@@ -20,13 +20,13 @@ from aarray_engine import (
     record,
     run_now,
     share,
-    stats,
     submit,
     wait_all,
 )
 from aarray_engine.api import pacing
 from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
-from tests.support.engine import PATIENCE, Call, elsewhere, nothing
+from tests.support.engine import Call, elsewhere, nothing
+from tests.support.waiting import PATIENCE, await_waiters
 
 
 async def lines_run(scenario, count):
@@ -45,11 +45,6 @@ async def lines_run(scenario, count):
     finally:
         sys.settrace(None)
     return next(lines)
-
-
-async def until_waiters(count):
-    while stats()["waiters"] < count:
-        await asyncio.sleep(0)
 
 
 async def awaits_inside_a_contended_hold(count):
@@ -78,7 +73,7 @@ async def writers_cancelled_newest_first(count):
             await stuck.wait()
 
     tasks = [asyncio.create_task(hold(kind)) for kind in [var.write, var.read] * count]
-    await until_waiters(len(tasks) - 1)
+    await await_waiters(len(tasks) - 1)
     for task in tasks[-2:0:-2]:
         task.cancel()
     await asyncio.gather(*tasks[2::2], return_exceptions=True)
@@ -135,7 +130,7 @@ def test_urgent_work_lifts_all_that_it_waits_for(gate, log, wait):
 
     thread = threading.Thread(target=urgent)
     thread.start()
-    asyncio.run(until_waiters(1))
+    asyncio.run(await_waiters(1))
     gate.set()
     thread.join()
     wait_all().result()

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from aarray_engine import DeadlockError, Var, configure, push, scope, stats, wait_all
-from tests.support.engine import PATIENCE, elsewhere, in_thread, nothing, until, until_waiters
+from tests.support.engine import elsewhere, in_thread, nothing
+from tests.support.waiting import PATIENCE, until, until_waiters
 
 
 async def test_blocking_a_loop_on_its_own_coroutine(mode):

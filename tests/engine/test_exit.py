@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.engine import run_script
+from tests.support.scripts import run_engine_script
 
 
 @pytest.mark.parametrize("mode", ["threaded", "serial", "shuffled"])
 def test_exit_finishes_pushed_functions_and_what_they_need(mode):
-    done = run_script(f"""
+    done = run_engine_script(f"""
         configure(mode={mode!r}, exit_timeout=15)
         class Kernel(Job):
             def run(self):
@@ -18,7 +18,7 @@ def test_exit_finishes_pushed_functions_and_what_they_need(mode):
 
 
 def test_exit_does_not_hang_on_what_cannot_finish():
-    done = run_script("""
+    done = run_engine_script("""
         configure(exit_timeout=0.05)
         push(threading.Event().wait)
         v = Var()
@@ -30,7 +30,7 @@ def test_exit_does_not_hang_on_what_cannot_finish():
 
 
 def test_exit_logs_an_unseen_failure_once():
-    done = run_script("""
+    done = run_engine_script("""
         v = Var()
         push(lambda: 1 / 0, writes=[v])
     """)
@@ -39,7 +39,7 @@ def test_exit_logs_an_unseen_failure_once():
 
 
 def test_an_exit_handler_that_runs_after_the_engines_can_use_it():
-    done = run_script(
+    done = run_engine_script(
         """
         def last():
             print(push(lambda: "late").result())
@@ -50,7 +50,7 @@ def test_an_exit_handler_that_runs_after_the_engines_can_use_it():
 
 
 def test_a_finaliser_at_shutdown_gets_an_error_instead_of_a_hang():
-    done = run_script("""
+    done = run_engine_script("""
         class Late:
             def __del__(self, push=push, error=AarrayError, write=os.write):
                 try:
@@ -63,7 +63,7 @@ def test_a_finaliser_at_shutdown_gets_an_error_instead_of_a_hang():
 
 
 def test_shutdown_does_not_wait_for_a_lock_that_a_stopped_thread_holds():
-    done = run_script(
+    done = run_engine_script(
         """
         def holder():
             with Var().read():
@@ -91,7 +91,7 @@ def test_shutdown_does_not_wait_for_a_lock_that_a_stopped_thread_holds():
 
 def test_a_spare_thread_serves_from_the_first_moment_of_exit():
     """Python 3.12 refuses threads a little before it marks the main thread as ended."""
-    done = run_script("""
+    done = run_engine_script("""
         from aarray_engine.process import threads
 
         def refuse(thread):

@@ -9,7 +9,8 @@ import pytest
 
 from aarray_engine import AarrayError, Var, configure, push, wait_all
 from tests.support.arrays import collect_garbage
-from tests.support.engine import PATIENCE, fail, nothing, until
+from tests.support.engine import fail, nothing
+from tests.support.waiting import PATIENCE, until
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,8 @@ import contextvars
 import pytest
 
 from aarray_engine import AarrayError, Var, configure, describe, push, ready, run_now, submit
-from tests.support.engine import PATIENCE, Call, fail, nothing, occupy, until
+from tests.support.engine import Call, fail, nothing
+from tests.support.waiting import PATIENCE, occupy, until
 
 
 def under_the_lock(fn):

@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from tests.support.engine import run_script
+from tests.support.scripts import run_engine_script
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -36,7 +36,7 @@ def in_child(fn):
 
 
 def words(source):
-    done = run_script(PRELUDE + textwrap.dedent(source))
+    done = run_engine_script(PRELUDE + textwrap.dedent(source))
     assert done.stderr == ""
     return done.stdout.split()
 

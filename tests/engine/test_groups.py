@@ -20,7 +20,8 @@ from aarray_engine import (
 )
 from aarray_engine.order.operation import CHEAP_WORK, SHORT_WORK
 from aarray_engine.run.engine import engine
-from tests.support.engine import PATIENCE, Call, elsewhere, fail, nothing, occupy, until
+from tests.support.engine import Call, elsewhere, fail, nothing
+from tests.support.waiting import PATIENCE, occupy, until
 
 LONG = 2 * SHORT_WORK
 

@@ -4,7 +4,8 @@ import contextvars
 import pytest
 
 from aarray_engine import AarrayError, Hold, Var, push, stats
-from tests.support.engine import elsewhere, fail, nothing, occupy
+from tests.support.engine import elsewhere, fail, nothing
+from tests.support.waiting import occupy
 
 
 async def enter(hold):

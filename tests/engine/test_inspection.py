@@ -4,7 +4,8 @@ import pytest
 
 from aarray_engine import Var, configure, describe, push, run_now, stats, submit, wait_all
 from aarray_engine.run.engine import engine
-from tests.support.engine import Call, fail, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import Call, fail, in_thread, nothing
+from tests.support.waiting import occupy, until_waiters
 
 
 def test_an_idle_engine_is_one_line():

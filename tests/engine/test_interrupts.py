@@ -12,17 +12,10 @@ import pytest
 
 import aarray_engine as engine
 from aarray_engine import AarrayError, Var, configure, push, run_now, submit
-from tests.support.engine import (
-    PATIENCE,
-    Call,
-    elsewhere,
-    fail,
-    nothing,
-    occupy,
-    run_script,
-    until_waiters,
-)
+from tests.support.engine import Call, elsewhere, fail, nothing
 from tests.support.interrupting import assert_sound, at_each_step, usual_handler  # noqa: F401
+from tests.support.scripts import run_engine_script
+from tests.support.waiting import PATIENCE, occupy, until_waiters
 
 
 def ctrl_c():
@@ -273,6 +266,6 @@ def test_ctrl_c_ends_the_wait_at_exit_and_names_the_save():
         transfer("the save", Endless())
         ended = True
     """
-    errors = run_script(source).stderr
+    errors = run_engine_script(source).stderr
     assert "Ctrl-C ended the wait for the save" in errors
     assert "Traceback" not in errors

@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from aarray_engine import Var, keep_alive, push, run_now, share, stats, submit, wait_all
-from tests.support.engine import PATIENCE, Call, fail, nothing, occupy
+from tests.support.engine import Call, fail, nothing
+from tests.support.waiting import PATIENCE, occupy
 
 
 def test_run_now_runs_only_if_nothing_is_in_its_way(gate):

@@ -15,7 +15,8 @@ from aarray_engine import (
     submit,
     wait_all,
 )
-from tests.support.engine import PATIENCE, Call, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import Call, in_thread, nothing
+from tests.support.waiting import PATIENCE, occupy, until_waiters
 
 
 @pytest.fixture

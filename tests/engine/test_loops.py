@@ -8,7 +8,8 @@ import pytest
 
 from aarray_engine import AarrayError, Var, push
 from tests.support.arrays import collect_garbage
-from tests.support.engine import PATIENCE, forever, nothing, occupy
+from tests.support.engine import forever, nothing
+from tests.support.waiting import PATIENCE, occupy
 
 
 @pytest.fixture(params=["asyncio"] + ["uvloop"] * (sys.platform != "win32"))

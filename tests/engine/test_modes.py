@@ -6,7 +6,8 @@ import pytest
 
 from aarray_engine import DeadlockError, Var, configure, push, run_now, wait_all
 from aarray_engine.run import ready_queue
-from tests.support.engine import PATIENCE, fail, in_thread, nothing
+from tests.support.engine import fail, in_thread, nothing
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture

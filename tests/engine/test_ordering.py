@@ -3,8 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aarray_engine.order.lines import Ticket, is_readable
+from aarray_engine.order.lines import is_readable
 from aarray_engine.order.operation import VarState
+from tests.support.lines import join, leave
 
 LINES = 3
 subsets = st.lists(st.integers(0, LINES - 1), max_size=LINES)
@@ -20,18 +21,6 @@ def free_tickets(model):
         read |= reads
         written |= writes
     return free
-
-
-def join(reads=(), writes=(), borrowed=None):
-    ticket = Ticket()
-    ticket.enqueue(reads, writes, borrowed or {})
-    return ticket
-
-
-def leave(ticket):
-    granted = []
-    ticket.leave([*ticket.turns], granted)
-    return granted
 
 
 @settings(max_examples=250)

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from aarray_engine import Var, configure, priority, push, wait_all
-from tests.support.engine import occupy
+from tests.support.waiting import occupy
 
 
 @pytest.fixture

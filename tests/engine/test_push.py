@@ -7,7 +7,8 @@ import weakref
 import pytest
 
 from aarray_engine import AarrayError, Var, push, wait_all
-from tests.support.engine import PATIENCE, fail, nothing, occupy
+from tests.support.engine import fail, nothing
+from tests.support.waiting import PATIENCE, occupy
 
 
 def test_a_function_runs_on_a_worker():

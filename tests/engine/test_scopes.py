@@ -4,7 +4,8 @@ import contextvars
 import pytest
 
 from aarray_engine import Var, push, scope, wait_all
-from tests.support.engine import fail, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import fail, in_thread, nothing
+from tests.support.waiting import occupy, until_waiters
 
 
 async def test_a_scope_waits_for_its_work_and_for_what_that_submits(mode):

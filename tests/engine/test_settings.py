@@ -5,7 +5,9 @@ import threading
 import pytest
 
 from aarray_engine import configure, push, stats
-from tests.support.engine import PATIENCE, nothing, occupy, run_script, until
+from tests.support.engine import nothing
+from tests.support.scripts import run_engine_script
+from tests.support.waiting import PATIENCE, occupy, until
 
 
 def test_configure_returns_what_undoes_it():
@@ -63,7 +65,9 @@ def test_import_reads_the_environment_and_starts_nothing():
         print(configure()["workers"], configure()["mode"], threading.active_count())
         print(sys.getswitchinterval(), "numpy" in sys.modules)
     """
-    done = run_script(script, {**os.environ, "AARRAY_WORKERS": "7", "AARRAY_MODE": "shuffled"})
+    done = run_engine_script(
+        script, {**os.environ, "AARRAY_WORKERS": "7", "AARRAY_MODE": "shuffled"}
+    )
     assert done.stdout.split() == ["7", "shuffled", "1", "0.005", "False"]
 
 

@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 from aarray_engine import BlockingWarning, Var, completed, push, stats
-from tests.support.engine import fail, in_thread, nothing, occupy, until_waiters
+from tests.support.engine import fail, in_thread, nothing
+from tests.support.waiting import occupy, until_waiters
 
 
 async def by_await(task):

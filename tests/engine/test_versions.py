@@ -1,7 +1,8 @@
 import pytest
 
 from aarray_engine import Var, push, submit
-from tests.support.engine import Call, elsewhere, fail, nothing, occupy
+from tests.support.engine import Call, elsewhere, fail, nothing
+from tests.support.waiting import occupy
 
 
 def test_the_version_rises_when_a_write_is_submitted(gate):

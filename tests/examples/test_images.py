@@ -13,9 +13,9 @@ from safetensors.numpy import save_file
 
 import aarray as aa
 from tests.support import pretrained
+from tests.support.pretrained import KNOWN
 
 PICTURE = pretrained.encoded(np.arange(60, dtype=np.uint8).reshape(4, 5, 3))
-KNOWN = {"chelsea": (285, 0.966), "coffee": (967, 0.999), "camera": (872, 0.983)}
 
 
 @pytest.fixture

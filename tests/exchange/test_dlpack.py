@@ -13,20 +13,11 @@ from tests.support.arrays import (
     failed,
     opened_by_a_waiter,
     pending,
-    run_script,
 )
 from tests.support.checks import values
 from tests.support.engine import elsewhere
-
-VIEWS = {
-    "whole": lambda x: x,
-    "transposed": lambda x: x.T,
-    "stepped": lambda x: x[1:, ::2],
-    "reversed": lambda x: x[::-1, ::-1],
-    "0-d": lambda x: x[1, 1, ...],
-    "empty": lambda x: x[:0],
-}
-every_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+from tests.support.scripts import run_script
+from tests.support.views import every_view
 
 
 class Foreign:

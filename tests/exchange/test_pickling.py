@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.exchange.test_dlpack import every_view
 from tests.support.arrays import KernelError, failed
 from tests.support.checks import assert_matches, values
+from tests.support.views import every_view
 
 
 @every_view

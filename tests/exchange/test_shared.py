@@ -14,17 +14,10 @@ import pytest
 
 import aarray as aa
 from tests.support import children
-from tests.support.arrays import (
-    PATIENCE,
-    KernelError,
-    N,
-    failed,
-    opened_by_a_waiter,
-    pending,
-    run_script,
-    until,
-)
+from tests.support.arrays import KernelError, N, failed, opened_by_a_waiter, pending
 from tests.support.checks import values
+from tests.support.scripts import run_script
+from tests.support.waiting import PATIENCE, until
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs Linux"),

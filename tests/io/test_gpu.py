@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.conftest import gpu, sim  # noqa: F401
-from tests.support.files import PATIENCE, assert_same, load, saved
+from tests.support.cuda import gpu, sim  # noqa: F401
+from tests.support.files import assert_same, load, saved
 from tests.support.pictures import encode, noise
+from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.usefixtures("gpu")
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6) % 5

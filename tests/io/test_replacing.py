@@ -11,8 +11,8 @@ import pytest
 
 import aarray as aa
 from aarray.io import files
-from tests.support.engine import until
-from tests.support.files import PATIENCE, assert_same, held, load, posix
+from tests.support.files import assert_same, held, load, posix
+from tests.support.waiting import PATIENCE, until
 
 VALUES = np.arange(200, dtype=np.float32).reshape(10, 20)
 #: Saves three pieces, and stops for good once a function has returned so many times.

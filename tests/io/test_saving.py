@@ -13,8 +13,10 @@ import pytest
 import aarray as aa
 import aarray_engine as engine
 from aarray.io import files, snapshot
-from tests.support.engine import in_thread, occupy, run_script, until
-from tests.support.files import PATIENCE, SlowFile, assert_same, held, load, posix
+from tests.support.engine import in_thread
+from tests.support.files import SlowFile, assert_same, held, load, posix
+from tests.support.scripts import run_engine_script
+from tests.support.waiting import PATIENCE, occupy, until
 
 VALUES = np.arange(200, dtype=np.float32).reshape(10, 20)
 
@@ -252,7 +254,7 @@ def test_a_finished_save_keeps_no_array_alive(path):
 
 def script(path, source):
     first = f"import time, aarray as aa; path = {str(path)!r}"
-    return run_script(source, first=first)
+    return run_engine_script(source, first=first)
 
 
 def test_exit_finishes_a_slow_save_and_the_array_work_before_it(path):
@@ -290,7 +292,9 @@ def test_exit_gives_up_only_a_save_that_cannot_finish_and_says_so(path):
 
 def test_exit_handlers_may_save(path):
     handler = f"lambda: aa.save({str(path)!r}, aa.ones(100_000)[:1] + 5)"
-    done = run_script("", first=f"import atexit; atexit.register({handler}); import aarray as aa")
+    done = run_engine_script(
+        "", first=f"import atexit; atexit.register({handler}); import aarray as aa"
+    )
     assert (done.stderr, held(path)) == ("", [6])
 
 

@@ -14,7 +14,8 @@ import pytest
 
 import aarray as aa
 from aarray.io import npz
-from tests.support.files import PATIENCE, assert_same, listed, load, posix, saved
+from tests.support.files import assert_same, listed, load, posix, saved
+from tests.support.waiting import PATIENCE
 
 # The second is too large for a sink to gather, so its header is on disk when its size is known.
 ARRAYS = {"a": np.arange(3.0), "é": np.arange(300_000, dtype="i4"), "c": np.ones((0, 2), "f4")}

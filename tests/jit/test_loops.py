@@ -14,9 +14,8 @@ from aarray.backends.jit import compiling, source, table
 from aarray.backends.jit.compiling import Compiler
 from aarray.core import dispatch
 from aarray.core.operators import ELEMENTWISE
-from tests.cpu.test_fusion import values
-from tests.cpu.test_rows import random_program, softmax, standardised
 from tests.programs.calls import edge_values as integers
+from tests.support.fusion import random_program, softmax, standardised, values
 
 pytestmark = pytest.mark.usefixtures("no_clock")
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.engine import run_script
+from tests.support.scripts import run_engine_script
 
 pytest.importorskip("numba")
 
@@ -26,7 +26,7 @@ forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 @forks
 def test_a_fork_waits_for_a_compile_so_that_the_child_has_its_loop():
-    run_script(
+    run_engine_script(
         """
         compiler, gate = compiling.compiler, threading.Event()
         compiling.compile_loop = lambda structure: gate.wait()
@@ -43,7 +43,7 @@ def test_a_fork_waits_for_a_compile_so_that_the_child_has_its_loop():
 
 @forks
 def test_a_loops_fork_does_not_wait_and_its_child_frees_nothing_of_llvms():
-    run_script(
+    run_engine_script(
         """
         from llvmlite import binding
 
@@ -76,12 +76,12 @@ def test_a_loops_fork_does_not_wait_and_its_child_frees_nothing_of_llvms():
 
 
 def test_exit_during_the_first_compile_is_quiet():
-    done = run_script("start_a_compile(); assert compiling.compiler.loops", first=START)
+    done = run_engine_script("start_a_compile(); assert compiling.compiler.loops", first=START)
     assert done.stderr == ""
 
 
 def test_exit_ends_a_compile_at_its_next_pass():
-    done = run_script(
+    done = run_engine_script(
         """
         from numba.core import event
 
@@ -107,7 +107,7 @@ def test_exit_ends_a_compile_at_its_next_pass():
 
 
 def test_chains_run_by_tiles_in_silence_if_numbas_jit_is_disabled():
-    done = run_script(
+    done = run_engine_script(
         """
         for _ in range(2):
             with aa.warm_up():

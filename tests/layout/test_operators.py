@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops import test_table as table
+from tests.support import operators as table
 from tests.support.dtype_rules import kind
 from tests.support.layouts import TAGS, check, laid, values
 

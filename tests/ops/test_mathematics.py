@@ -6,8 +6,8 @@ import pytest
 import aarray as aa
 from aarray.ops import batching
 from tests.ops.table import lookup
-from tests.ops.test_table import map_arrays
 from tests.support.checks import assert_matches, values
+from tests.support.operators import map_arrays
 
 rng = np.random.default_rng(0)
 V, M, T = rng.normal(size=5), rng.normal(size=(5, 5)), rng.normal(size=(2, 5, 5))

@@ -12,18 +12,15 @@ import pytest
 import aarray as aa
 from aarray import engine
 from tests.support.arrays import (
-    PATIENCE,
     N,
     collect_garbage,
     counted,
     flush,
     needs_prompt_frees,
-    occupy,
     opened_by_a_waiter,
     pending,
-    until,
-    until_waiters,
 )
+from tests.support.waiting import PATIENCE, await_waiters, occupy, until
 
 MB = 1 << 20
 
@@ -39,7 +36,7 @@ async def test_promise_8_cancelling_a_wait_leaves_other_waiters_their_value(gate
     x = pending(gate)
     shared = wait(x)
     first, second = asyncio.ensure_future(shared), asyncio.ensure_future(shared)
-    await until_waiters(2)
+    await await_waiters(2)
     await cancel(first)
     gate.set()
     assert await second is await shared
@@ -66,7 +63,7 @@ async def test_promise_8_a_hold_that_is_cancelled_in_line_leaks_no_lock(gate):
             values[...] = 0
 
     task = asyncio.create_task(holder())
-    await until_waiters(1)
+    await await_waiters(1)
     behind = x + 1
     await cancel(task)
     assert await behind.tolist() == [2] * N  # With the gate still shut.
@@ -115,7 +112,7 @@ async def test_promise_8_a_cancelled_request_stops_costing_cpu(path, gate):
 
     with counted() as change:
         task = asyncio.create_task(request())
-        await until_waiters(1)
+        await await_waiters(1)
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
         del task

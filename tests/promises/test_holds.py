@@ -8,7 +8,8 @@ import pytest
 
 import aarray as aa
 from aarray import engine
-from tests.support.arrays import PATIENCE, N, flush, pending, until_waiters
+from tests.support.arrays import N, flush, pending
+from tests.support.waiting import PATIENCE, await_waiters
 
 WRITES = {
     "in place": lambda x: x.__iadd__(1),
@@ -122,7 +123,7 @@ async def test_promise_6_arrays_held_together_take_their_places_together(gate):
             target[...] = source
 
     task = asyncio.create_task(holder())
-    await until_waiters(1)
+    await await_waiters(1)
     after = quick + 1
     gate.set()
     await task

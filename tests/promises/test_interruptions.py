@@ -8,9 +8,10 @@ import pytest
 
 import aarray as aa
 from aarray.backends import pool
-from tests.support.arrays import pending, until
+from tests.support.arrays import pending
 from tests.support.interrupted import CALLS, Arrays, read
 from tests.support.interrupting import at_each_step, usual_handler  # noqa: F401
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize("name", ["count", "assign", "hold a layout"])

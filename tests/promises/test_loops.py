@@ -11,17 +11,9 @@ import pytest
 import aarray as aa
 from aarray import engine
 from aarray.core import host
-from tests.support.arrays import (
-    PATIENCE,
-    N,
-    counted,
-    failed,
-    next_line,
-    opened_by_a_waiter,
-    pending,
-    run_script,
-    until_waiters,
-)
+from tests.support.arrays import N, counted, failed, next_line, opened_by_a_waiter, pending
+from tests.support.scripts import run_script
+from tests.support.waiting import PATIENCE, await_waiters
 
 MADE_AT_IMPORT = aa.ones(200_000) * 2
 
@@ -64,7 +56,7 @@ async def test_promise_4_two_loops_and_a_thread_wait_for_one_array(gate):
     snapshot = pending(gate).tolist()
     with ThreadPoolExecutor(2) as threads:
         others = [threads.submit(asyncio.run, snapshot), threads.submit(snapshot.result)]
-        await until_waiters(2)
+        await await_waiters(2)
         gate.set()
         assert [await snapshot, *(other.result() for other in others)] == [[1] * N] * 3
 

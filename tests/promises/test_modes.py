@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.support.arrays import N, occupy, pending
+from tests.support.arrays import N, pending
+from tests.support.waiting import occupy
 
 
 async def test_promise_11_priority_is_captured_at_the_call(gate):

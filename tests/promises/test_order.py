@@ -11,17 +11,16 @@ import pytest
 import aarray as aa
 from aarray import engine
 from tests.support.arrays import (
-    PATIENCE,
     KernelError,
     N,
     counted,
     failed,
     flush,
-    occupy,
     opened_by_a_waiter,
     pending,
     recorded_warnings,
 )
+from tests.support.waiting import PATIENCE, occupy
 
 
 def program(xp, x):

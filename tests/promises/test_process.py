@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.arrays import run_script
+from tests.support.scripts import run_script
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

@@ -15,16 +15,10 @@ import aarray as aa
 from aarray.serve import batched
 from aarray.sparse import fallback
 from aarray_engine import current_priority
-from tests.support.arrays import (
-    PATIENCE,
-    KernelError,
-    counted,
-    failed,
-    occupy,
-    pending,
-    run_script,
-)
+from tests.support.arrays import KernelError, counted, failed, pending
 from tests.support.batching import Model, both_kinds, outcomes, plain, turns
+from tests.support.scripts import run_script
+from tests.support.waiting import PATIENCE, await_waiters, occupy
 
 
 @both_kinds
@@ -207,8 +201,7 @@ async def test_a_batch_runs_at_its_callers_highest_priority(levels, expected, is
     occupy(gate)
     rival = aa.engine.push(lambda: order.append("rival"), priority=3)
     answers = asyncio.ensure_future(outcomes(calls))
-    while not aa.stats()["waiters"]:
-        await asyncio.sleep(0)
+    await await_waiters(1)
     gate.set()
     assert await answers == [2, 2, 2]
     await rival

@@ -17,8 +17,9 @@ from starlette.routing import Route, WebSocketRoute
 
 import aarray as aa
 from aarray.serve import Middleware
-from tests.serve.test_batched import turns
-from tests.support.arrays import counted, failed, occupy
+from tests.support.arrays import counted, failed
+from tests.support.batching import turns
+from tests.support.waiting import occupy
 
 
 class Connection:

@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 import pytest
 
 import aarray as aa
-from tests.support.arrays import PATIENCE
+from tests.support.waiting import PATIENCE
 
 # The save's input is computed only once the application's own shutdown has ended.
 SERVER = """

@@ -24,9 +24,10 @@ import pytest
 
 import aarray as aa
 from aarray.backends import pool
-from tests.support.arrays import PATIENCE, pending, until
+from tests.support.arrays import pending
 from tests.support.interrupted import CALLS, Arrays, read
 from tests.support.interrupting import assert_sound, at_each_step, ignored_interrupts
+from tests.support.waiting import PATIENCE, until
 
 SMALL, LARGE = 16, 1 << 17  # Run inline; queued, fused and pooled.
 MODES = ("threaded", "threaded", "serial", "shuffled")

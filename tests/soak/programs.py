@@ -29,8 +29,8 @@ from aarray_engine.order.operation import Operation
 from tests import programs
 from tests.conftest import tiny_tiles
 from tests.cuda import standin
-from tests.cuda.conftest import simulated
 from tests.programs import calls
+from tests.support.cuda import simulated
 
 LOOPS = {"asyncio": ("asyncio", {}), "trio": ("trio", {})}
 if importlib.util.find_spec("uvloop"):

@@ -27,8 +27,8 @@ import numpy as np
 import psutil
 
 from tests.soak.servers_traffic import SERVERS, Request, Traffic
+from tests.support.paths import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 HOST = "127.0.0.1"
 JSON = "application/json"
 PATIENCE = 180  # Seconds for a server to start, to answer or to stop.

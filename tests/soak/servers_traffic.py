@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 from sklearn.datasets import load_digits
 from tokenizers import Tokenizer, Truncation
 
-from tests.examples import test_digits, test_embeddings, test_images
+from tests.support import digits, embeddings, pretrained
 
 
 class Request(NamedTuple):
@@ -54,7 +54,7 @@ class Digits(Traffic):
         self.images, self.labels = load_digits(return_X_y=True)
         self.newest = 0
         self.versions: set[int] = set()
-        refusals = test_digits.REFUSALS.values()
+        refusals = digits.REFUSALS.values()
         self.bad = [Request("/learn", b, status) for b, status, _ in refusals if not callable(b)]
 
     def good(self, rng):
@@ -83,7 +83,7 @@ class Images(Traffic):
     def __init__(self, folder: Path) -> None:
         self.command = ["image_server.py"]
         self.pictures = []
-        for (name, known), kind in itertools.product(test_images.KNOWN.items(), ("BMP", "PNG")):
+        for (name, known), kind in itertools.product(pretrained.KNOWN.items(), ("BMP", "PNG")):
             Image.fromarray(getattr(skimage.data, name)()).save(file := io.BytesIO(), kind)
             check = partial(self.is_known, *known)
             self.pictures.append(Request("/classify", file.getvalue(), check=check))
@@ -113,7 +113,7 @@ class Embeddings(Traffic):
         self.command = ["embedding_server.py", f"--folder={folder}"]
         self.served, self.generation = folder / "model.safetensors", 0
         for name in (self.served.name, "config.json", "tokenizer.json"):
-            shutil.copyfile(hf_hub_download(test_embeddings.MODEL, name), folder / name)
+            shutil.copyfile(hf_hub_download(embeddings.MODEL, name), folder / name)
         even, rng = load_file(self.served), np.random.default_rng(0)
         odd = {
             name: x + (0.01 * rng.standard_normal(x.shape, np.float32)).astype(x.dtype)
@@ -127,10 +127,10 @@ class Embeddings(Traffic):
 
         tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
         self.expected = {}
-        for text in (*self.SHORT, *test_embeddings.SENTENCES):
+        for text in (*self.SHORT, *embeddings.SENTENCES):
             (tokens,) = tokenizer.encode_batch([text], padding=None, truncation=Truncation(256))
             self.expected[text] = [
-                test_embeddings.reference(weights, tokens.ids, layers=6, heads=12)
+                embeddings.reference(weights, tokens.ids, layers=6, heads=12)
                 for weights in (even, odd)
             ]
         self.bad = [
@@ -143,7 +143,7 @@ class Embeddings(Traffic):
         ]
 
     def good(self, rng):
-        text = rng.choice(self.SHORT if rng.random() < 0.9 else test_embeddings.SENTENCES)
+        text = rng.choice(self.SHORT if rng.random() < 0.9 else embeddings.SENTENCES)
         check = partial(self.is_right, self.generation, self.expected[text])
         return Request("/embed", as_json(text=text), check=check)
 

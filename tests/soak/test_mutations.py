@@ -2,9 +2,9 @@
 
 import aarray as aa
 from aarray_engine.order.operation import VarState
-from tests.engine.test_ordering import join, leave
 from tests.soak import mutations
-from tests.support.arrays import occupy
+from tests.support.lines import join, leave
+from tests.support.waiting import occupy
 
 
 def test_each_mutation_changes_one_place_and_names_tests_that_exist():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.ops import test_table as table
+from tests.support import operators as table
 from tests.support.sparse import SPARSE, expect, fallbacks, huge_csr, scattered, stored
 
 HOST = scattered((4, 4), seed=3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from tests.cuda.conftest import sim  # noqa: F401
+from tests.support.cuda import sim  # noqa: F401
 from tests.support.sparse import SPARSE, expect, scattered
 
 pytestmark = pytest.mark.filterwarnings("ignore::aarray.StorageFallbackWarning")

@@ -1,12 +1,8 @@
 """Ways to put arrays into a known state, through the public API."""
 
-import asyncio
 import gc
-import subprocess
 import sys
-import textwrap
 import threading
-import time
 import warnings
 from contextlib import contextmanager
 
@@ -17,9 +13,9 @@ import aarray as aa
 from aarray import engine
 from aarray_engine import submit
 from tests.support.engine import Call
+from tests.support.waiting import PATIENCE, until
 
 N = 16
-PATIENCE = 20  # Seconds after which a wait counts as a hang.
 
 
 class KernelError(Exception):
@@ -44,19 +40,6 @@ def failed(shape=N, gate=None):
     return aa.apply(fail, shape=shape, dtype="float32")
 
 
-def occupy(gate, reads=(), writes=()):
-    """A task that has its turn on the arrays until `gate` opens."""
-    started = threading.Event()
-
-    def stay():
-        started.set()
-        assert gate.wait(PATIENCE)
-
-    task = engine.push(stay, reads=[x.var for x in reads], writes=[x.var for x in writes])
-    assert started.wait(PATIENCE)
-    return task
-
-
 def stall_kernels(gate):
     """Keep queued kernels from starting until `gate` opens, which no pushed function can do."""
     workers = aa.configure()["workers"]
@@ -77,13 +60,6 @@ needs_prompt_frees = pytest.mark.skipif(
 )
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, aa.describe()
-        time.sleep(0)  # Gives up the GIL. The condition alone decides the order.
-
-
 def collect_garbage():
     """A full collection. `gc.collect()` alone does nothing while another thread is collecting."""
     begun = set()
@@ -96,11 +72,6 @@ def collect_garbage():
         until(lambda: gc.collect() >= 0 and (threading.get_ident(), 2) in begun)
     finally:
         gc.callbacks.remove(note)
-
-
-async def until_waiters(count):
-    while aa.stats()["waiters"] < count:
-        await asyncio.sleep(0)
 
 
 @contextmanager
@@ -139,12 +110,3 @@ def counted():
 
 def next_line():
     return sys._getframe(1).f_lineno + 1
-
-
-def run_script(source):
-    """The output of a new interpreter, which must exit cleanly and write nothing to stderr."""
-    # Python 3.12 warns of any fork in a process with threads.
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", textwrap.dedent(source)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.strip()

@@ -1,3 +1,5 @@
+"""A Dask cluster of real processes."""
+
 import asyncio
 import functools
 import inspect
@@ -65,7 +67,7 @@ class Gate:
 
     async def entered(self, count=1):
         """The process ids of the workers that have reached the gate."""
-        await until(lambda: len(list(self._folder.glob("*.entered"))) >= count)
+        await eventually(lambda: len(list(self._folder.glob("*.entered"))) >= count)
         return [int(path.stem) for path in self._folder.glob("*.entered")]
 
     def open(self):
@@ -82,7 +84,7 @@ def on_one_loop(test):
     return run
 
 
-async def until(condition):
+async def eventually(condition):
     async with asyncio.timeout(30):
         while not (await found if inspect.isawaitable(found := condition()) else found):
             await asyncio.sleep(0.01)
@@ -97,4 +99,4 @@ async def until_kept(client, count):
     async def is_reached():
         return len(await keys(client)) == count
 
-    await until(is_reached)
+    await eventually(is_reached)

@@ -1,15 +1,12 @@
+"""Work to give the engine, and threads to give it from."""
+
 import asyncio
-import subprocess
-import sys
-import textwrap
 import threading
-import time
 from concurrent.futures import Future
 from contextvars import Context
 
 import aarray_engine as engine
-
-PATIENCE = 20  # Seconds. Reached only by a test that is failing.
+from tests.support.waiting import PATIENCE
 
 
 def nothing():
@@ -22,31 +19,6 @@ def fail():
 
 async def forever():
     await asyncio.Event().wait()
-
-
-def until(condition):
-    """Poll for a state that no event announces."""
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, engine.describe()
-        time.sleep(0.001)
-
-
-def until_waiters(count):
-    until(lambda: engine.stats()["waiters"] == count)
-
-
-def occupy(gate, **variables):
-    """Push a function that waits for `gate`, and return its task once it is running."""
-    started = threading.Event()
-
-    def occupant():
-        started.set()
-        gate.wait()
-
-    task = engine.push(occupant, **variables)
-    assert started.wait(PATIENCE)
-    return task
 
 
 def in_thread(fn):
@@ -66,20 +38,6 @@ def in_thread(fn):
 
 def elsewhere(fn):
     return in_thread(fn).result(PATIENCE)
-
-
-def run_script(source, env=None, first=""):
-    """Run `source` in a new interpreter, where it must succeed, and return the process."""
-    prelude = f"{first}\nimport os, sys, threading\nfrom aarray_engine import *\n"
-    done = subprocess.run(
-        [sys.executable, "-c", prelude + textwrap.dedent(source)],
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        env=env,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 class Call(engine.Job):

@@ -1,3 +1,5 @@
+"""Saving and loading, and slow disks."""
+
 import io
 import json
 import os
@@ -9,10 +11,10 @@ import numpy as np
 import pytest
 
 import aarray as aa
+from tests.support.waiting import PATIENCE
 
 DATA = Path(__file__).parent.parent / "data" / "files"
 MANIFEST = json.loads((DATA / "manifest.json").read_text(encoding="utf-8"))
-PATIENCE = 20  # Seconds. Reached only by a test that is failing.
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files or fork")
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 import aarray as aa
-from tests.support.arrays import PATIENCE
+from tests.support.waiting import PATIENCE
 
 
 class Arrays:

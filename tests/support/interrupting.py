@@ -13,7 +13,7 @@ from aarray_engine.api import pacing
 from aarray_engine.process import guard
 from aarray_engine.run import context
 from aarray_engine.run.engine import engine as state
-from tests.support.engine import PATIENCE, until
+from tests.support.waiting import PATIENCE, until
 
 
 @pytest.fixture(autouse=True)

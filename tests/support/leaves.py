@@ -1,5 +1,9 @@
 """Small arrays that take gradients."""
 
+from pathlib import Path
+
+import numpy as np
+
 import aarray as aa
 
 
@@ -11,3 +15,6 @@ def leaf(values, **options):
 
 def listed(x):
     return x.tolist().result()
+
+
+MXNET = np.load(Path(__file__).parents[1] / "data" / "ops.npz")

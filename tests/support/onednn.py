@@ -1,3 +1,5 @@
+"""Operands for oneDNN, and a comparison with NumPy."""
+
 import numpy as np
 
 import aarray as aa

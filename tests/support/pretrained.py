@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from tests.support.paths import EXAMPLES
 
 
 @functools.cache
@@ -28,3 +28,6 @@ def encoded(pixels):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "BMP")
     return file.getvalue()
+
+
+KNOWN = {"chelsea": (285, 0.966), "coffee": (967, 0.999), "camera": (872, 0.983)}

@@ -1,3 +1,5 @@
+"""Sparse operands, and checks of them."""
+
 import contextlib
 import warnings
 

@@ -10,14 +10,8 @@ import pytest
 import aarray as aa
 from aarray import engine
 from aarray.testing import assert_allclose, isolated
-from tests.support.arrays import (
-    PATIENCE,
-    KernelError,
-    failed,
-    next_line,
-    opened_by_a_waiter,
-    pending,
-)
+from tests.support.arrays import KernelError, failed, next_line, opened_by_a_waiter, pending
+from tests.support.waiting import PATIENCE
 
 
 def test_settings_last_for_the_block():

@@ -1,9 +1,8 @@
 import numpy as np
 
 import aarray as aa
-from tests.cuda.conftest import gpu, sim  # noqa: F401
-from tests.watching.test_monitor import Seen
-from tests.watching.test_profile import Trace
+from tests.support.cuda import gpu, sim  # noqa: F401
+from tests.support.watching import Seen, Trace
 
 
 def round_trip(device):

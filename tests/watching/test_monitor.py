@@ -5,11 +5,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-
-
-class Seen(dict):
-    def __call__(self, op):
-        self[op.name] = [x.tolist() for x in op.inputs], [x.tolist() for x in op.outputs]
+from tests.support.watching import Seen
 
 
 def test_it_shows_the_views_that_were_used_and_inputs_as_they_were(mode):
