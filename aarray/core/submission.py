@@ -55,6 +55,8 @@ def record(
         (x if x._base is None else x._base)._keep_alive = engine.keep_alive(chunk)
         if chunk.exposed:
             droppable = False
+        if chunk.device.pinned_memory is not None:
+            work = math.inf  # Allocating it calls CUDA, which a thread that waits must not.
     if outputs and not job.knows_layouts:
         job = _OnPlain(job)
     modes = fperrors.modes()
