@@ -5,7 +5,7 @@ PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was import
 
 import importlib as _importlib
 import os as _os
-import sys as _sys
+import types as _types
 import typing as _typing
 from typing import Any as _Any
 
@@ -40,8 +40,6 @@ from numpy import (
 
 import aarray_engine as _engine
 from aarray import autograd, engine, fft, image, linalg, nn, random, sparse
-from aarray import io as _io
-from aarray import protocols as _protocols
 from aarray.array import Array
 from aarray.backends import cpu as _cpu
 from aarray.backends import cuda as _cuda
@@ -51,55 +49,32 @@ from aarray.core import dtypes as _dtypes
 from aarray.core.devices import default_device
 from aarray.core.errors import DeviceError, FormatError, StorageFallbackWarning
 from aarray.core.layouts import Layout
+from aarray.interop.access import hold
 from aarray.io import *
-from aarray.ops import arithmetic as _arithmetic
-from aarray.ops import closeness as _closeness
-from aarray.ops import contractions as _contractions
-from aarray.ops import creation as _creation
-from aarray.ops import cumulative as _cumulative
-from aarray.ops import gathering as _gathering
 from aarray.ops import inspection as _inspection
-from aarray.ops import joining as _joining
-from aarray.ops import logic as _logic
-from aarray.ops import missing as _missing
-from aarray.ops import products as _products
-from aarray.ops import quantiles as _quantiles
-from aarray.ops import rearranging as _rearranging
-from aarray.ops import reductions as _reductions
-from aarray.ops import sampled as _sampled
-from aarray.ops import searching as _searching
-from aarray.ops import sets as _sets
-from aarray.ops import sorting as _sorting
-from aarray.ops import spellings as _spellings
-from aarray.ops import statistics as _statistics
-from aarray.ops import transcendental as _transcendental
-from aarray.ops import views as _views
-from aarray.ops.access import hold
-from aarray.ops.arithmetic import *
-from aarray.ops.closeness import *
-from aarray.ops.contractions import *
-from aarray.ops.copying import assign, astype, copy, copyto
 from aarray.ops.creation import *
-from aarray.ops.cumulative import *
 from aarray.ops.custom import apply
-from aarray.ops.einstein import einsum
-from aarray.ops.gathering import *
+from aarray.ops.elementwise.arithmetic import *
+from aarray.ops.elementwise.copying import assign, astype, copy, copyto
+from aarray.ops.elementwise.logic import *
+from aarray.ops.elementwise.transcendental import *
+from aarray.ops.index.gathering import *
 from aarray.ops.inspection import *
-from aarray.ops.joining import *
-from aarray.ops.logic import *
-from aarray.ops.missing import *
-from aarray.ops.products import *
-from aarray.ops.quantiles import *
-from aarray.ops.rearranging import *
-from aarray.ops.reductions import *
-from aarray.ops.sampled import *
-from aarray.ops.searching import *
-from aarray.ops.sets import *
-from aarray.ops.sorting import *
-from aarray.ops.spellings import *
-from aarray.ops.statistics import *
-from aarray.ops.transcendental import *
-from aarray.ops.views import *
+from aarray.ops.linalg.contractions import *
+from aarray.ops.linalg.einsum import einsum
+from aarray.ops.linalg.products import *
+from aarray.ops.reduce.cumulative import *
+from aarray.ops.reduce.nanfunctions import *
+from aarray.ops.reduce.quantiles import *
+from aarray.ops.reduce.reductions import *
+from aarray.ops.reduce.statistics import *
+from aarray.ops.search.searching import *
+from aarray.ops.search.sets import *
+from aarray.ops.search.sorting import *
+from aarray.ops.shape.joining import *
+from aarray.ops.shape.rearranging import *
+from aarray.ops.shape.views import *
+from aarray.ops.signals import *
 from aarray.watching import label, monitor, profile, prometheus_collector
 from aarray_engine import (
     AarrayError,
@@ -121,6 +96,30 @@ __version__ = "0.1.0"
 ndarray = Array
 __array_api_version__ = _inspection.API_VERSION
 __array_namespace_info__ = _inspection.NamespaceInfo
+
+# NumPy's names for functions that the array API standard calls something else.
+absolute = abs
+amax = max
+amin = min
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+around = round
+bitwise_not = invert = bitwise_invert
+concatenate = concat
+conjugate = conj
+degrees = rad2deg
+left_shift = bitwise_left_shift
+mod = remainder
+power = pow
+radians = deg2rad
+right_shift = bitwise_right_shift
+transpose = permute_dims
+true_divide = divide
 
 # `bfloat16` is left out, so that `import *` does not load ml_dtypes.
 __all__ = [
@@ -193,35 +192,45 @@ __all__ = [
     "wait_all",
     "warm_up",
 ]
-__all__ += _arithmetic.__all__
-__all__ += _closeness.__all__
-__all__ += _contractions.__all__
-__all__ += _creation.__all__
-__all__ += _cumulative.__all__
-__all__ += _gathering.__all__
-__all__ += _inspection.__all__
-__all__ += _io.__all__
-__all__ += _joining.__all__
-__all__ += _logic.__all__
-__all__ += _missing.__all__
-__all__ += _products.__all__
-__all__ += _quantiles.__all__
-__all__ += _rearranging.__all__
-__all__ += _reductions.__all__
-__all__ += _sampled.__all__
-__all__ += _searching.__all__
-__all__ += _sets.__all__
-__all__ += _sorting.__all__
-__all__ += _spellings.__all__
-__all__ += _statistics.__all__
-__all__ += _transcendental.__all__
-__all__ += _views.__all__
+__all__ += [  # The chapters' functions, which each module lists, and their aliases.
+    name
+    for name, member in globals().items()
+    if isinstance(member, _types.FunctionType) and name not in __all__
+]
 
 
 _engine.hide_frames(_os.path.dirname(__file__))
+_engine.keep_old_names(
+    __name__,
+    {
+        "ops.access": "interop.access",
+        "ops.arithmetic": "ops.elementwise.arithmetic",
+        "ops.closeness": "ops.elementwise.logic",
+        "ops.contractions": "ops.linalg.contractions",
+        "ops.copying": "ops.elementwise.copying",
+        "ops.cumulative": "ops.reduce.cumulative",
+        "ops.einstein": "ops.linalg.einsum",
+        "ops.factorisations": "ops.linalg.factorisations",
+        "ops.gathering": "ops.index.gathering",
+        "ops.joining": "ops.shape.joining",
+        "ops.logic": "ops.elementwise.logic",
+        "ops.missing": "ops.reduce.nanfunctions",
+        "ops.norms": "ops.linalg.norms",
+        "ops.products": "ops.linalg.products",
+        "ops.quantiles": "ops.reduce.quantiles",
+        "ops.rearranging": "ops.shape.rearranging",
+        "ops.reductions": "ops.reduce.reductions",
+        "ops.sampled": "ops.signals",
+        "ops.searching": "ops.search.searching",
+        "ops.sets": "ops.search.sets",
+        "ops.sorting": "ops.search.sorting",
+        "ops.statistics": "ops.reduce.statistics",
+        "ops.transcendental": "ops.elementwise.transcendental",
+        "ops.views": "ops.shape.views",
+    },
+)
 _cpu.register()
 _cuda.register()
-_protocols.serve(_sys.modules[__name__])
 
 
 def __getattr__(name: str) -> _Any:

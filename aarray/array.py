@@ -8,8 +8,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+import aarray as aa
 import aarray_engine as engine
-from aarray import protocols
 from aarray.autograd import backward, graph, leaves
 from aarray.core import dtypes, pickling, storage
 from aarray.core.devices import as_device
@@ -18,27 +18,16 @@ from aarray.core.handle import Handle
 from aarray.core.host import OPERAND_CLASSES
 from aarray.core.layouts import Layout
 from aarray.core.operators import Elementwise
+from aarray.interop import access, dlpack, gpu_exchange, protocols
+from aarray.interop.access import NDArray
 from aarray.layout import reorders
-from aarray.ops import (
-    access,
-    arithmetic,
-    contractions,
-    copying,
-    cumulative,
-    dlpack,
-    gathering,
-    gpu_exchange,
-    indexing,
-    inspection,
-    logic,
-    products,
-    rearranging,
-    reductions,
-    searching,
-    sorting,
-    views,
-)
-from aarray.ops.access import NDArray
+from aarray.ops import inspection
+from aarray.ops.elementwise import arithmetic, copying, logic
+from aarray.ops.index import gathering, indexing
+from aarray.ops.linalg import contractions, products
+from aarray.ops.reduce import cumulative, reductions
+from aarray.ops.search import searching, sorting
+from aarray.ops.shape import rearranging, views
 from aarray.sparse import construction, members
 
 Binary = Callable[["Array", Any], "Array"]
@@ -331,7 +320,7 @@ class Array(Handle):
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         inspection.require_api_version(api_version)
-        return protocols.namespace
+        return aa
 
     # Conversions, which block until the value is there
 

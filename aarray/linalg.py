@@ -10,9 +10,11 @@ from numpy.linalg import LinAlgError
 from aarray.core import dispatch, dtypes, geometry, host, recording
 from aarray.core.devices import Backend, Buffer
 from aarray.core.operators import Op
-from aarray.ops import composing, contractions, copying, creation, logic, reductions, views
-from aarray.ops.contractions import tensordot, vecdot
-from aarray.ops.factorisations import (
+from aarray.ops import composing, creation
+from aarray.ops.elementwise import copying, logic
+from aarray.ops.linalg import contractions
+from aarray.ops.linalg.contractions import tensordot, vecdot
+from aarray.ops.linalg.factorisations import (
     cholesky,
     det,
     eig,
@@ -28,9 +30,11 @@ from aarray.ops.factorisations import (
     svd,
     svdvals,
 )
-from aarray.ops.norms import matrix_norm, norm, vector_norm
-from aarray.ops.products import matmul
-from aarray.ops.views import matrix_transpose
+from aarray.ops.linalg.norms import matrix_norm, norm, vector_norm
+from aarray.ops.linalg.products import matmul
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
+from aarray.ops.shape.views import matrix_transpose
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -16,7 +16,9 @@ import pytest
 import aarray as aa
 import pytest_aarray
 from aarray import cli
-from aarray.ops import factorisations, inspection, sets
+from aarray.ops import inspection
+from aarray.ops.linalg import factorisations
+from aarray.ops.search import sets
 from aarray.serve.weights import Snapshot
 from aarray.watching.monitoring import Finished
 

@@ -13,7 +13,9 @@ from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
 from aarray.core import dtypes, host, jobs, submission
 from aarray.core.handle import is_array
-from aarray.ops import arithmetic, copying, logic, reductions, views
+from aarray.ops.elementwise import arithmetic, copying, logic
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

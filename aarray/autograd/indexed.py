@@ -17,8 +17,8 @@ from aarray.core import geometry
 from aarray.core.dtypes import BOOL
 from aarray.core.operators import Op
 from aarray.ops import creation
-from aarray.ops.index_kernels import GATHER, SCATTER, SCATTER_ADD
-from aarray.ops.selection import Selection, select
+from aarray.ops.index.index_kernels import GATHER, SCATTER, SCATTER_ADD
+from aarray.ops.index.selection import Selection, select
 
 if TYPE_CHECKING:
     from aarray.array import Array

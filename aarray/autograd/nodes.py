@@ -15,7 +15,10 @@ from aarray.core import dtypes, recording
 from aarray.core.chunk import Chunk
 from aarray.core.geometry import Shape
 from aarray.core.handle import is_array
-from aarray.ops import arithmetic, copying, creation, reductions, views
+from aarray.ops import creation
+from aarray.ops.elementwise import arithmetic, copying
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

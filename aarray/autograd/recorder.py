@@ -16,9 +16,9 @@ from aarray.core.chunk import Chunk
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
 from aarray.core.recording import paused
-from aarray.ops import arithmetic
-from aarray.ops.copying import COPY
-from aarray.ops.index_kernels import GATHER
+from aarray.ops.elementwise import arithmetic
+from aarray.ops.elementwise.copying import COPY
+from aarray.ops.index.index_kernels import GATHER
 
 if TYPE_CHECKING:
     from aarray.array import Array

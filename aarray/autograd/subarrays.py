@@ -9,7 +9,10 @@ from aarray.core import geometry
 from aarray.core.devices import Device
 from aarray.core.geometry import View
 from aarray.core.handle import view_of
-from aarray.ops import copying, creation, reductions, views
+from aarray.ops import creation
+from aarray.ops.elementwise import copying
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -169,3 +169,8 @@ def view_of(base: Array, view: View) -> Array:
         if chunk.is_sparse:
             chunk.storage.note_view(base, array)
     return array
+
+
+def known_shape(x: Array) -> Shape | None:
+    """The shape, or None where reading it would block."""
+    return None if x._shape is None and x._chunk.buffer is None else x.shape

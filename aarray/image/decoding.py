@@ -18,7 +18,7 @@ from aarray.core.geometry import Shape
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
 from aarray.image.framing import Framing, as_framing
-from aarray.ops import copying
+from aarray.ops.elementwise import copying
 
 if TYPE_CHECKING:
     from aarray.array import Array

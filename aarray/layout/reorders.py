@@ -11,8 +11,8 @@ from aarray.core.errors import DeviceError
 from aarray.core.handle import array_of
 from aarray.core.holding import read_only
 from aarray.core.layouts import Layout
-from aarray.ops.access import NDArray, hold_one
-from aarray.ops.copying import COPY
+from aarray.interop.access import NDArray, hold_one
+from aarray.ops.elementwise.copying import COPY
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -15,7 +15,7 @@ from aarray.core.dtypes import FLOAT32, OperandType
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise, Primitive
 from aarray.nn.kernels import as_real, floats
-from aarray.ops import arithmetic, typing_rules
+from aarray.ops.elementwise import arithmetic, typing_rules
 
 if TYPE_CHECKING:
     from aarray.array import Array

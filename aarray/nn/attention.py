@@ -11,8 +11,10 @@ from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn.activations import dropout
 from aarray.nn.kernels import as_real, floats, in_tiles
 from aarray.nn.probabilities import SOFTMAX
-from aarray.ops import composing, creation, logic, rearranging, views
-from aarray.ops.products import MATMUL
+from aarray.ops import composing, creation
+from aarray.ops.elementwise import logic
+from aarray.ops.linalg.products import MATMUL
+from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array

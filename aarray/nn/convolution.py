@@ -11,7 +11,7 @@ from aarray.core.geometry import Shape
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding, unfolding
 from aarray.nn.kernels import floats, present, require_shape
-from aarray.nn.sliding import Window
+from aarray.nn.sliding import Slides
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -22,7 +22,7 @@ WEIGHT_GRADIENT = Op("conv2d's weight gradient", unfolding.weight_gradient, fill
 
 
 def launch(
-    op: Op, inputs: list[Array], shape: Shape, dtype: DType, window: Window, groups: int
+    op: Op, inputs: list[Array], shape: Shape, dtype: DType, window: Slides, groups: int
 ) -> Array:
     """Submit any of the three operators."""
     down, across = window

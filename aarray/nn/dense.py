@@ -9,7 +9,7 @@ from aarray.core import dispatch
 from aarray.core.devices import Backend, Buffer
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn.kernels import floats, present, require_shape, widely
-from aarray.ops.products import MATMUL
+from aarray.ops.linalg.products import MATMUL
 
 if TYPE_CHECKING:
     from aarray.array import Array

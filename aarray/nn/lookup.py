@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.operators import Op, relative_cost
-from aarray.ops.index_kernels import GATHER, INDEX_COST
+from aarray.ops.index.index_kernels import GATHER, INDEX_COST
 
 if TYPE_CHECKING:
     from aarray.array import Array

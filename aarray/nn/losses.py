@@ -10,7 +10,11 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.operators import Op
 from aarray.nn.kernels import as_real, floats, present, require_shape
 from aarray.nn.probabilities import LOG_SOFTMAX, SOFTMAX, log_softmax
-from aarray.ops import composing, gathering, logic, reductions, views
+from aarray.ops import composing
+from aarray.ops.elementwise import logic
+from aarray.ops.index import gathering
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

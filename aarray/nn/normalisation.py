@@ -10,7 +10,9 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, Primitive
 from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
-from aarray.ops import composing, copying, creation, reductions
+from aarray.ops import composing, creation
+from aarray.ops.elementwise import copying
+from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -13,8 +13,8 @@ from aarray.core.geometry import Shape
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding
 from aarray.nn.kernels import floats, in_tiles, widely
-from aarray.nn.sliding import Slide, Window
-from aarray.ops import reductions
+from aarray.nn.sliding import Slide, Slides
+from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -24,12 +24,12 @@ def _planes(x: Buffer) -> Buffer:
     return x.reshape(-1, *x.shape[-2:])
 
 
-def _cost(window: Window) -> int:
+def _cost(window: Slides) -> int:
     return 2 * (window[0].size + window[1].size)
 
 
 def _pool(
-    backend: Backend, ufunc: Any, start: float, x: Buffer, out: Buffer, window: Window
+    backend: Backend, ufunc: Any, start: float, x: Buffer, out: Buffer, window: Slides
 ) -> None:
     x, out, (down, across) = _planes(x), _planes(out), window
 
@@ -46,11 +46,11 @@ def _pool(
 
 
 @widely
-def _max_pool(backend: Backend, x: Buffer, *, out: Buffer, window: Window) -> None:
+def _max_pool(backend: Backend, x: Buffer, *, out: Buffer, window: Slides) -> None:
     _pool(backend, backend.xp.maximum, -math.inf, x, out, window)
 
 
-def _winners(backend: Backend, x: Buffer, y: Buffer, *, out: Buffer, window: Window) -> None:
+def _winners(backend: Backend, x: Buffer, y: Buffer, *, out: Buffer, window: Slides) -> None:
     """Where in its plane of `x` each maximum in `y` first occurs."""
     xp, (down, across) = backend.xp, window
     x, y, out = _planes(x), _planes(y), _planes(out)
@@ -73,7 +73,7 @@ def _winners(backend: Backend, x: Buffer, y: Buffer, *, out: Buffer, window: Win
     in_tiles(backend, tile, y, 8 * down.size * across.size)
 
 
-def _divisors(xp: Any, window: Window, dtype: DType, padded: bool, divisor: int | None) -> Any:
+def _divisors(xp: Any, window: Slides, dtype: DType, padded: bool, divisor: int | None) -> Any:
     def counts(slide: Slide) -> Buffer:
         low, high = (-slide.before, slide.length + slide.after) if padded else (0, slide.length)
         starts = xp.arange(slide.count) * slide.stride - slide.before
@@ -83,14 +83,14 @@ def _divisors(xp: Any, window: Window, dtype: DType, padded: bool, divisor: int 
 
 
 @widely
-def _avg_pool(backend: Backend, x: Buffer, *, out: Buffer, window: Window, **counting: Any) -> None:
+def _avg_pool(backend: Backend, x: Buffer, *, out: Buffer, window: Slides, **counting: Any) -> None:
     _pool(backend, backend.xp.add, 0, x, out, window)
     out /= _divisors(backend.xp, window, out.dtype, **counting)
 
 
 @widely
 def _avg_unpool(
-    backend: Backend, g: Buffer, *, out: Buffer, window: Window, **counting: Any
+    backend: Backend, g: Buffer, *, out: Buffer, window: Slides, **counting: Any
 ) -> None:
     g, out, (down, across) = _planes(g), _planes(out), window
     divisors = _divisors(backend.xp, window, out.dtype, **counting)
@@ -148,14 +148,14 @@ def launch(op: Op, x: Array, size: Shape, **parameters: Any) -> Array:
     return dispatch.call(op, (x,), shape, x.dtype, parameters, work=work)
 
 
-def winners(x: Array, y: Array, window: Window) -> Array:
+def winners(x: Array, y: Array, window: Slides) -> Array:
     work = (8 * y.size * relative_cost(x.dtype) + 8192) * window[0].size * window[1].size + x.size
     return dispatch.call(WINNERS, (x, y), y.shape, INT64, {"window": window}, work=work)
 
 
 def _checked(
     name: str, input: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
-) -> tuple[Array, Window]:
+) -> tuple[Array, Slides]:
     (x,), _ = floats(name, input)
     sliding.require_pictures(name, x)
     size, padding = (

@@ -44,8 +44,8 @@ class Slide(NamedTuple):
         return path, slice(low, high)
 
 
-#: Down the rows, and along the columns.
-Window = tuple[Slide, Slide]
+#: A window's paths down the rows, and along the columns.
+Slides = tuple[Slide, Slide]
 
 
 def pair(name: str, what: str, given: Any, least: int) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def window_over(
     padding: Any,
     dilation: Any,
     ceil_mode: bool = False,
-) -> Window:
+) -> Slides:
     """A `padding` of None keeps the size of the pictures, with any odd element at the end."""
     strides, dilations = pair(name, "stride", stride, 1), pair(name, "dilation", dilation, 1)
     pads = None if padding is None else pair(name, "padding", padding, 0)

@@ -1,4 +1,4 @@
-"""Convolution and its two transposes as matrix products (im2col), a block at a time."""
+"""Convolution and its two transposes as matrix products (im2col), a tile at a time."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from aarray.core.devices import Backend, Buffer
 from aarray.nn.kernels import widely
-from aarray.nn.sliding import Slide, Window
-from aarray.ops.products import MATMUL
+from aarray.nn.sliding import Slide, Slides
+from aarray.ops.linalg.products import MATMUL
 
-#: The most that a block's scratch buffers take, unless a single position needs more.
+#: The most that a tile's scratch buffers take, unless a single position needs more.
 SCRATCH_BYTES = 16 << 20
 #: Pictures share a product until it is this wide, since BLAS packs the weights for each.
 _ENOUGH_POSITIONS = 768
 
 
-class _Block(NamedTuple):
-    window: Window
+class _Tile(NamedTuple):
+    window: Slides
     source: tuple[slice, ...]  # Its part of the input,
     result: tuple[slice, ...]  # and of the output.
 
 
-def _blocks(x: Buffer, y: Buffer, window: Window) -> Iterator[_Block]:
+def _tiles(x: Buffer, y: Buffer, window: Slides) -> Iterator[_Tile]:
     down, across = window
     rows_seen = down.size + max(down.stride, min(down.span, down.length))
     per_position = x.shape[1] * across.size * rows_seen + y.shape[1]
@@ -34,7 +34,7 @@ def _blocks(x: Buffer, y: Buffer, window: Window) -> Iterator[_Block]:
     for pictures, rows, columns in itertools.product(*map(_evenly, lengths, most)):
         (down_part, ys), (across_part, xs) = down.part(rows), across.part(columns)
         lead = pictures, slice(None)
-        yield _Block((down_part, across_part), (*lead, ys, xs), (*lead, rows, columns))
+        yield _Tile((down_part, across_part), (*lead, ys, xs), (*lead, rows, columns))
 
 
 def _evenly(length: int, most: int) -> list[slice]:
@@ -62,7 +62,7 @@ def _fold(source: Buffer, slide: Slide, axis: int, total: Buffer) -> None:
         part += source[:, k][..., positions, *rest]
 
 
-def _scratch(backend: Backend, x: Buffer, window: Window) -> tuple[Buffer, Buffer]:
+def _scratch(backend: Backend, x: Buffer, window: Slides) -> tuple[Buffer, Buffer]:
     """For `x` unfolded across, and then down too. In two steps the copies have long runs."""
     (count, channels, height, _), (down, across) = x.shape, window
     return (
@@ -71,7 +71,7 @@ def _scratch(backend: Backend, x: Buffer, window: Window) -> tuple[Buffer, Buffe
     )
 
 
-def _patches(backend: Backend, x: Buffer, window: Window, groups: int) -> Buffer:
+def _patches(backend: Backend, x: Buffer, window: Slides, groups: int) -> Buffer:
     """For each group, a matrix with one column for each position in each picture."""
     if all(s.size == 1 and s.count == s.length and s.before == s.after == 0 for s in window):
         return _by_group(x, groups)
@@ -89,7 +89,7 @@ def _filters(weight: Buffer, groups: int) -> Buffer:
     return weight.reshape(groups, len(weight) // groups, -1)
 
 
-def _pays_by_rows(x: Buffer, y: Buffer, window: Window) -> bool:
+def _pays_by_rows(x: Buffer, y: Buffer, window: Slides) -> bool:
     """Whether its terms are fewer than the patches, by enough to pay for reordering the filters."""
     (down, across), count = window, y.shape[1]
     is_dense = down.stride == down.dilation == 1 < down.size
@@ -97,13 +97,13 @@ def _pays_by_rows(x: Buffer, y: Buffer, window: Window) -> bool:
 
 
 def _convolve_by_rows(
-    backend: Backend, x: Buffer, weight: Buffer, bias: Buffer, out: Buffer, window: Window
+    backend: Backend, x: Buffer, weight: Buffer, bias: Buffer, out: Buffer, window: Slides
 ) -> None:
     """Unfold only across, apply each row of the filters, and add up those terms, shifted."""
     filters = weight.transpose(2, 0, 1, 3).reshape(weight.shape[2] * len(weight), -1)
-    for block in _blocks(x, out, window):
-        source, target = x[block.source].swapaxes(0, 1), out[block.result].swapaxes(0, 1)
-        down, across = block.window
+    for tile in _tiles(x, out, window):
+        source, target = x[tile.source].swapaxes(0, 1), out[tile.result].swapaxes(0, 1)
+        down, across = tile.window
         positions = (source.shape[1], down.length, across.count)
         half = backend.empty((len(source), across.size, *positions), x.dtype)
         terms = backend.empty((down.size, len(weight), *positions), x.dtype)
@@ -125,20 +125,20 @@ def convolve(
     bias: Buffer = None,
     *,
     out: Buffer,
-    window: Window,
+    window: Slides,
     groups: int,
 ) -> None:
     if groups == 1 and _pays_by_rows(x, out, window):
         _convolve_by_rows(backend, x, weight, bias, out, window)
         return
     filters = _filters(weight, groups)
-    for block in _blocks(x, out, window):
-        target = out[block.result].swapaxes(0, 1)
+    for tile in _tiles(x, out, window):
+        target = out[tile.result].swapaxes(0, 1)
         result = target if target.shape[1] == 1 else backend.empty(target.shape, out.dtype)
-        product = result.reshape(*filters.shape[:2], -1)  # A view: a block has whole rows, or one.
-        patches = _patches(backend, x[block.source], block.window, groups)
+        product = result.reshape(*filters.shape[:2], -1)  # A view: a tile has whole rows, or one.
+        patches = _patches(backend, x[tile.source], tile.window, groups)
         MATMUL.kernel(backend, filters, patches, out=product)
-        del patches  # The next block gets the same memory.
+        del patches  # The next tile gets the same memory.
         if bias is not None:
             backend.xp.add(result, bias[:, None, None, None], out=target)
         elif result is not target:
@@ -147,29 +147,29 @@ def convolve(
 
 @widely
 def input_gradient(
-    backend: Backend, g: Buffer, weight: Buffer, *, out: Buffer, window: Window, groups: int
+    backend: Backend, g: Buffer, weight: Buffer, *, out: Buffer, window: Slides, groups: int
 ) -> None:
     filters = _filters(weight, groups).swapaxes(1, 2)
     out.fill(0)
-    for block in _blocks(out, g, window):
-        target, heads = out[block.source], _by_group(g[block.result], groups)
-        half, whole = _scratch(backend, target, block.window)
+    for tile in _tiles(out, g, window):
+        target, heads = out[tile.source], _by_group(g[tile.result], groups)
+        half, whole = _scratch(backend, target, tile.window)
         MATMUL.kernel(backend, filters, heads, out=whole.reshape(*filters.shape[:2], -1))
         half.fill(0)
-        _fold(whole, block.window[0], -2, half)
-        _fold(half, block.window[1], -1, target.swapaxes(0, 1))
+        _fold(whole, tile.window[0], -2, half)
+        _fold(half, tile.window[1], -1, target.swapaxes(0, 1))
         del half, whole
 
 
 @widely
 def weight_gradient(
-    backend: Backend, g: Buffer, x: Buffer, *, out: Buffer, window: Window, groups: int
+    backend: Backend, g: Buffer, x: Buffer, *, out: Buffer, window: Slides, groups: int
 ) -> None:
     total = _filters(out, groups)
     total.fill(0)
     term = backend.empty(total.shape, out.dtype)
-    for block in _blocks(x, g, window):
-        patches = _patches(backend, x[block.source], block.window, groups)
-        MATMUL.kernel(backend, _by_group(g[block.result], groups), patches.swapaxes(1, 2), out=term)
+    for tile in _tiles(x, g, window):
+        patches = _patches(backend, x[tile.source], tile.window, groups)
+        MATMUL.kernel(backend, _by_group(g[tile.result], groups), patches.swapaxes(1, 2), out=term)
         del patches
         total += term

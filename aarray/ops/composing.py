@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from aarray.core import dtypes, geometry
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
-from aarray.ops import arithmetic, copying
+from aarray.ops.elementwise import arithmetic, copying
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -12,7 +12,9 @@ from aarray.core.devices import Backend, Buffer, as_device
 from aarray.core.dtypes import DType
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
-from aarray.ops import arithmetic, copying, dlpack, gpu_exchange, joining, views
+from aarray.interop import dlpack, gpu_exchange
+from aarray.ops.elementwise import arithmetic, copying
+from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array

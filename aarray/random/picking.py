@@ -12,7 +12,8 @@ from aarray.core.devices import Backend, Buffer, Device
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.core.operators import Op
-from aarray.ops import copying, gathering
+from aarray.ops.elementwise import copying
+from aarray.ops.index import gathering
 from aarray.random import drawing
 from aarray.random.distributions import integer_limits
 from aarray.random.seeding import Key, Keys

@@ -10,7 +10,8 @@ import aarray_engine as engine
 from aarray import io
 from aarray.core import host, recording
 from aarray.core.handle import is_array
-from aarray.ops import copying, creation
+from aarray.ops import creation
+from aarray.ops.elementwise import copying
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -10,9 +10,11 @@ from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import INT64, DType
 from aarray.core.errors import FormatError
 from aarray.core.geometry import Shape
-from aarray.core.handle import is_array
+from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op
-from aarray.ops import copying, creation, selection
+from aarray.ops import creation
+from aarray.ops.elementwise import copying
+from aarray.ops.index import selection
 from aarray.sparse import checking, jobs, library, parts, sums
 from aarray.sparse.chunk import INT32, index_dtypes, new_array
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE, Csr, Parts, Rows
@@ -133,7 +135,7 @@ def from_parts(
     op = FROM_PARTS[stype]
     checking.require_stype(op.name, stype, shape)
     inputs = _as_parts(op.name, given, dtype, device)
-    checking.check_lengths(op.name, stype, shape, [*map(selection.known_shape, inputs)])
+    checking.check_lengths(op.name, stype, shape, [*map(known_shape, inputs)])
     dtype = inputs[0].dtype if dtype is None else dtype
     out = new_array(op.name, stype, shape, dtype, device, [x.dtype for x in inputs[1:]])
     borrowed = [is_array(x) and not adopts for x in given]

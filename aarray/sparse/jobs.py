@@ -13,7 +13,7 @@ from aarray.core import fperrors, jobs, placement, recording, submission
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import Buffer
 from aarray.core.operators import Op
-from aarray.ops import copying
+from aarray.ops.elementwise import copying
 from aarray.sparse import sums
 from aarray.sparse.chunk import SparseChunk
 from aarray.sparse.parts import Parts, Value

@@ -15,9 +15,9 @@ from aarray.core.handle import Handle, is_array
 from aarray.core.jobs import KernelJob, Store, Update
 from aarray.core.operators import Elementwise, Op, Signature
 from aarray.core.submission import ArrayJob
-from aarray.ops.arithmetic import ADD, SUBTRACT
-from aarray.ops.copying import COPY
-from aarray.ops.products import MATMUL
+from aarray.ops.elementwise.arithmetic import ADD, SUBTRACT
+from aarray.ops.elementwise.copying import COPY
+from aarray.ops.linalg.products import MATMUL
 from aarray.sparse import elementwise, fallback, jobs, table
 from aarray.sparse.chunk import SparseChunk, chunk_of, index_dtypes, new_array, require_room
 from aarray.sparse.parts import CSR, DENSE

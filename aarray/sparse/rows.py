@@ -10,7 +10,7 @@ from aarray.core.dtypes import INT64
 from aarray.core.geometry import Shape
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
-from aarray.ops import index_kernels, selection
+from aarray.ops.index import index_kernels, selection
 from aarray.sparse import checking, fallback, jobs, parts, sums
 from aarray.sparse.chunk import index_dtypes, new_array
 from aarray.sparse.parts import DENSE, ROW_SPARSE, Parts, Rows, Value

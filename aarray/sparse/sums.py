@@ -13,7 +13,8 @@ from aarray.core import dtypes
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
-from aarray.ops import copying, reductions
+from aarray.ops.elementwise import copying
+from aarray.ops.reduce import reductions
 from aarray.sparse import library, parts
 from aarray.sparse.parts import Csr, Parts, Rows, Value
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aarray.core.operators import Elementwise, Op
-from aarray.ops.arithmetic import ADD, MULTIPLY, SUBTRACT
-from aarray.ops.copying import COPY
-from aarray.ops.products import ADD_N, MATMUL
-from aarray.ops.reductions import MEAN, SUM
+from aarray.ops.elementwise.arithmetic import ADD, MULTIPLY, SUBTRACT
+from aarray.ops.elementwise.copying import COPY
+from aarray.ops.linalg.products import ADD_N, MATMUL
+from aarray.ops.reduce.reductions import MEAN, SUM
 from aarray.sparse import elementwise, products, sums
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE, Value
 

@@ -10,8 +10,8 @@ import numpy as np
 import aarray_engine as engine
 from aarray.core import dtypes, host
 from aarray.core.handle import is_array
+from aarray.interop.access import NDArray
 from aarray.ops import creation
-from aarray.ops.access import NDArray
 
 # By the name of the real type: several units of its last place.
 _RELATIVE_TOLERANCES = {"bfloat16": 2e-2, "float16": 2e-3, "float32": 1e-5, "float64": 1e-7}

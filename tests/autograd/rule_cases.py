@@ -9,7 +9,7 @@ import numpy as np
 import aarray as aa
 from aarray import fft, linalg
 from aarray.core import dispatch
-from aarray.ops.copying import COPY
+from aarray.ops.elementwise.copying import COPY
 
 
 class Call(NamedTuple):

@@ -9,7 +9,7 @@ import aarray as aa
 from aarray.backends.cpu import tiles
 from aarray.core import dispatch
 from aarray.core.operators import Elementwise
-from aarray.ops.typing_rules import ALL, promoted
+from aarray.ops.elementwise.typing_rules import ALL, promoted
 from tests.support.arrays import KernelError, recorded_warnings
 from tests.support.waiting import PATIENCE
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import aarray as aa
-from aarray.ops import rearranging
+from aarray.ops.shape import rearranging
 from tests.support.checks import assert_matches
 
 X = aa.zeros((2, 3))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.ops.sorting import sort_in_place
+from aarray.ops.search.sorting import sort_in_place
 from tests.support.checks import assert_matches, values, widened
 from tests.support.dtype_rules import DTYPES, FLOATS, kind
 

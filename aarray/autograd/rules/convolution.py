@@ -11,14 +11,17 @@ from aarray.core.geometry import Shape
 from aarray.core.operators import Op
 from aarray.nn import convolution, pooling
 from aarray.nn.convolution import CONV2D, INPUT_GRADIENT, WEIGHT_GRADIENT
-from aarray.nn.sliding import Window
-from aarray.ops import creation, gathering, reductions, views
+from aarray.nn.sliding import Slides
+from aarray.ops import creation
+from aarray.ops.index import gathering
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
 
 
-def _conv(op: Op, a: Array, b: Array, shape: Shape, window: Window, groups: int) -> Array:
+def _conv(op: Op, a: Array, b: Array, shape: Shape, window: Slides, groups: int) -> Array:
     dtype = dtypes.promote(op.name, (a.dtype, b.dtype))
     return convolution.launch(op, [a, b], shape, dtype, window, groups)
 
@@ -41,7 +44,7 @@ define(
 )
 
 
-def _max_pool(g: Array, x: Array, y: Array, window: Window) -> Array:
+def _max_pool(g: Array, x: Array, y: Array, window: Slides) -> Array:
     """The first of the elements that tie gets all of the gradient."""
     starts = creation.arange(0, x.size, math.prod(x.shape[-2:]), device=g.device)
     places = pooling.winners(x, y, window) + views.reshape(starts, (*x.shape[:-2], 1, 1))

@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from aarray.autograd.calculus import define
-from aarray.ops import composing, copying, cumulative, rearranging, views
+from aarray.ops import composing
+from aarray.ops.elementwise import copying
+from aarray.ops.reduce import cumulative
+from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array

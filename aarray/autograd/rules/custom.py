@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from aarray.autograd.calculus import define_jointly, exempt
 from aarray.core import host
 from aarray.core.handle import is_array
-from aarray.ops import copying, custom
+from aarray.ops import custom
+from aarray.ops.elementwise import copying
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -16,18 +16,13 @@ from aarray.core import dispatch, dtypes, recording
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.operators import Op
-from aarray.ops import (
-    composing,
-    creation,
-    gathering,
-    inspection,
-    joining,
-    lapack,
-    rearranging,
-    reductions,
-)
+from aarray.ops import composing, creation, inspection
 from aarray.ops.composing import conjugated
-from aarray.ops.logic import where
+from aarray.ops.elementwise.logic import where
+from aarray.ops.index import gathering
+from aarray.ops.linalg import lapack
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import joining, rearranging
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from aarray.autograd.calculus import constant, define, exempt
 from aarray.core import dtypes
-from aarray.ops import arithmetic as ar
-from aarray.ops import closeness, logic
-from aarray.ops import transcendental as tr
-from aarray.ops.copying import COPY
 from aarray.ops.creation import asarray
-from aarray.ops.logic import where
+from aarray.ops.elementwise import arithmetic as ar
+from aarray.ops.elementwise import logic
+from aarray.ops.elementwise import transcendental as tr
+from aarray.ops.elementwise.copying import COPY
+from aarray.ops.elementwise.logic import where
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -107,7 +107,7 @@ def _replacement(g: Array, x: Array, test: Any) -> Array:
 
 
 define(
-    closeness.NAN_TO_NUM,
+    logic.NAN_TO_NUM,
     lambda g, x: _by_parts(g, x, logic.isfinite),
     lambda g, x: _replacement(g, x, logic.isnan),
     lambda g, x: _replacement(g, x, lambda part: part == math.inf),

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from aarray import fft
 from aarray.autograd.calculus import define
 from aarray.core.geometry import Shape
-from aarray.ops import creation, fourier, rearranging, views
-from aarray.ops.logic import where
+from aarray.ops import creation
+from aarray.ops.elementwise.logic import where
+from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -38,7 +39,7 @@ def _real_inverse(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -
     return _resized(where(2 * cycles % n == 0, terms, 2 * terms), shapes[0], axis)
 
 
-define(fourier.FFT, _forward)
-define(fourier.RFFT, _forward)
-define(fourier.IFFT, _inverse)
-define(fourier.IRFFT, _real_inverse)
+define(fft.FFT, _forward)
+define(fft.RFFT, _forward)
+define(fft.IFFT, _inverse)
+define(fft.IRFFT, _real_inverse)

@@ -8,9 +8,14 @@ from typing import TYPE_CHECKING
 from aarray.autograd.calculus import define
 from aarray.core.dtypes import BOOL, INT64
 from aarray.core.geometry import Shape
-from aarray.ops import copying, creation, gathering, logic, reductions, searching, views
-from aarray.ops.index_kernels import GATHER, SCATTER, SCATTER_ADD
-from aarray.ops.selection import select
+from aarray.ops import creation
+from aarray.ops.elementwise import copying, logic
+from aarray.ops.index import gathering
+from aarray.ops.index.index_kernels import GATHER, SCATTER, SCATTER_ADD
+from aarray.ops.index.selection import select
+from aarray.ops.reduce import reductions
+from aarray.ops.search import searching
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -10,9 +10,13 @@ from aarray.autograd.calculus import define, define_jointly
 from aarray.core import dtypes, recording
 from aarray.core.geometry import Shape
 from aarray.core.operators import Op
-from aarray.ops import arithmetic, composing, creation, cumulative, lapack, logic, views
+from aarray.ops import composing, creation
 from aarray.ops.composing import conjugated
-from aarray.ops.logic import where
+from aarray.ops.elementwise import arithmetic, logic
+from aarray.ops.elementwise.logic import where
+from aarray.ops.linalg import lapack
+from aarray.ops.reduce import cumulative
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

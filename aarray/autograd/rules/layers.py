@@ -9,9 +9,12 @@ from aarray.autograd.calculus import define, define_jointly
 from aarray.core import dispatch
 from aarray.nn import activations, dense, losses, normalisation, probabilities
 from aarray.nn.activations import CUBIC_TERM, LINEAR_TERM, sigmoid
-from aarray.ops import arithmetic, creation, reductions, transcendental, views
+from aarray.ops import creation
 from aarray.ops.composing import widened
-from aarray.ops.logic import where
+from aarray.ops.elementwise import arithmetic, transcendental
+from aarray.ops.elementwise.logic import where
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

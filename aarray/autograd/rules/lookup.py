@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 from aarray.autograd.calculus import define
 from aarray.core.geometry import Shape
 from aarray.nn.lookup import EMBEDDING
-from aarray.ops import creation, gathering, logic, views
+from aarray.ops import creation
+from aarray.ops.elementwise import logic
+from aarray.ops.index import gathering
+from aarray.ops.shape import views
 from aarray.sparse.rows import summed_rows
 
 if TYPE_CHECKING:

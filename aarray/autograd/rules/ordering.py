@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING
 from aarray.autograd.calculus import define
 from aarray.core.dtypes import FLOAT64, INT64
 from aarray.core.geometry import Shape
-from aarray.ops import arithmetic, composing, creation, gathering, quantiles, sets, sorting, views
-from aarray.ops.logic import where
+from aarray.ops import composing, creation
+from aarray.ops.elementwise import arithmetic
+from aarray.ops.elementwise.logic import where
+from aarray.ops.index import gathering
+from aarray.ops.reduce import quantiles
+from aarray.ops.search import sets, sorting
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from aarray.autograd.calculus import define, define_jointly
 from aarray.core.geometry import Shape
-from aarray.ops import joining, products, views
+from aarray.ops.linalg import products
+from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from aarray.autograd.calculus import define, exempt
 from aarray.autograd.rules.indexing import added_along
 from aarray.core.geometry import Shape
-from aarray.ops import creation, rearranging, views
+from aarray.ops import creation
+from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array

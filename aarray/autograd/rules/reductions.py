@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from aarray.autograd.calculus import define
 from aarray.core import dtypes
 from aarray.core.geometry import Shape
-from aarray.ops import arithmetic, cumulative, reductions, views
-from aarray.ops.logic import where
+from aarray.ops.elementwise import arithmetic
+from aarray.ops.elementwise.logic import where
+from aarray.ops.reduce import cumulative, reductions
+from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 from aarray.autograd.calculus import define, define_jointly
 from aarray.autograd.rules.indexing import added_along
 from aarray.core.dtypes import FLOAT64
-from aarray.ops import arithmetic, composing, creation, gathering, joining, rearranging, sampled
-from aarray.ops.gathering import take
-from aarray.ops.logic import where
-from aarray.ops.searching import searchsorted
-from aarray.ops.sorting import argsort
+from aarray.ops import composing, creation, signals
+from aarray.ops.elementwise import arithmetic
+from aarray.ops.elementwise.logic import where
+from aarray.ops.index import gathering
+from aarray.ops.index.gathering import take
+from aarray.ops.search.searching import searchsorted
+from aarray.ops.search.sorting import argsort
+from aarray.ops.shape import joining, rearranging
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -38,7 +41,7 @@ def _histogram(
     if weighted and wanted[1]:
         # The edges that were returned may have been rounded.
         x = composing.widened(x)
-        edges = inputs[-1] if bins is None else sampled.histogram(x, bins, limits)[1]
+        edges = inputs[-1] if bins is None else signals.histogram(x, bins, limits)[1]
         places = where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
         found[1] = take(rearranging.pad(g[0], 1), places)
     return found
@@ -83,17 +86,17 @@ def _convolved(g: Array, other: Array, length: int, mode: str) -> Array:
     """The gradient of the operand that has `length`."""
     short, full = min(length, other.size), length + other.size - 1
     if mode == "valid":
-        return sampled.convolve(g, other[::-1], "full" if length > short else "valid")
+        return signals.convolve(g, other[::-1], "full" if length > short else "valid")
     if mode == "same":
         start = (short - 1) // 2
         g = rearranging.pad(g, (start, full - start - g.size))
-    return sampled.convolve(g, other[::-1], "valid")
+    return signals.convolve(g, other[::-1], "valid")
 
 
-define_jointly(sampled.HISTOGRAM, _histogram)
-define_jointly(sampled.INTERP, _interp)
+define_jointly(signals.HISTOGRAM, _histogram)
+define_jointly(signals.INTERP, _interp)
 define(
-    sampled.CONVOLVE,
+    signals.CONVOLVE,
     lambda g, b, shapes, mode: _convolved(g, b, shapes[0][0], mode),
     lambda g, a, shapes, mode: _convolved(g, a, shapes[1][0], mode),
 )

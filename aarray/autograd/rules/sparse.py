@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from aarray.autograd.calculus import define
-from aarray.ops import creation, searching
+from aarray.ops import creation
+from aarray.ops.search import searching
 from aarray.sparse import construction, members, rows
 from aarray.sparse.parts import CSR, ROW_SPARSE
 

@@ -1,0 +1,213 @@
+"""Copies and casts, and `assign`, which writes several arrays or none."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import aarray_engine as engine
+from aarray.core import dispatch, dtypes, fperrors, geometry, host, placement, storage, submission
+from aarray.core.chunk import Chunk, Ref, may_overlap
+from aarray.core.devices import Backend, Buffer, Device, as_device
+from aarray.core.dtypes import DType
+from aarray.core.geometry import Shape
+from aarray.core.handle import array_of, is_array, view_of
+from aarray.core.operators import Elementwise, relative_cost
+from aarray.ops.elementwise.typing_rules import ALL, promoted
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+COPY = Elementwise("copy", None, promoted(ALL))
+
+
+def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:
+    """A new array that holds `source`, broadcast and cast. A sparse one of that shape stays so."""
+    if source._chunk.is_sparse and source.shape == shape:
+        return dispatch.elementwise(
+            COPY, (source,), source._chunk.storage.like(source, dtype, device)
+        )
+    return dispatch.elementwise(COPY, (source,), array_of(Chunk(shape, dtype, device)))
+
+
+def copy(x: Any, /) -> Array:
+    """A new array with the same values, on the same device."""
+    if not is_array(x):
+        return host.copied("copy", x, device=as_device(None, "copy"))
+    return filled(x.shape, x.dtype, x.device, x)
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
+    """`x` cast to `dtype`. With `copy=False` it is `x` itself if nothing would change."""
+    x = host.as_array("astype", x)
+    dtype = dtypes.as_dtype(dtype, "astype")
+    place = x.device if device is None else as_device(device, "astype")
+    if not copy and dtype == x.dtype and place is x.device:
+        return x  # type: ignore[no-any-return]
+    dtypes.require_cast("astype", x.dtype, dtype)
+    return filled(x.shape, dtype, place, x)
+
+
+def copyto(dst: Array, src: Any, /) -> Array:
+    """Broadcast `src` over `dst`, and return `dst`. Casts must keep the kind, as in NumPy."""
+    return store("copyto", dst, _source("copyto", dst, src))
+
+
+def store(name: str, target: Array, source: Array) -> Array:
+    """Write `source` over `target`, with any cast."""
+    target._require_writable(name)
+    if source._chunk is target._chunk and source._view == target._view:
+        return target
+    dtypes.require_cast(name, source.dtype, target.dtype)
+    return dispatch.elementwise(COPY, (fitted(name, source, target.shape),), target)
+
+
+def fitted(name: str, source: Array, shape: Shape) -> Array:
+    """`source`, checked to broadcast to `shape`, less the leading axes of 1 that NumPy allows."""
+    extra = source.ndim - len(shape)
+    if extra > 0 and set(source.shape[:extra]) == {1}:
+        view = source._geometry()
+        source = view_of(source, view.moved(view.shape[extra:], view.strides[extra:]))
+    geometry.require_broadcast(name, source.shape, shape)
+    return source
+
+
+def require_target(name: str, target: object) -> None:
+    if not is_array(target):
+        raise TypeError(f"{name}: can write only to an Array, not to {type(target).__name__}")
+    target._require_writable(name)
+
+
+def require_out(name: str, out: object, shape: Shape, dtype: DType) -> None:
+    """`out` must be able to take a result of this shape and dtype."""
+    if not is_array(out):
+        raise TypeError(f"{name}: out must be an Array, not {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"{name}: the result has shape {shape}, but out has {out.shape}")
+    dtypes.require_same_kind_cast(name, dtype, out.dtype)
+    out._require_writable(name)
+
+
+def _source(name: str, target: Array, value: Any) -> Array:
+    """`value` as an array that can be cast to the target's dtype without a change of kind."""
+    require_target(name, target)
+    _, source = host.as_operands(name, (target, value), uploads=False)
+    if not is_array(source):
+        source = host.on_cpu(name, source, dtypes.promote(name, (target.dtype, type(source))))
+    dtypes.require_same_kind_cast(name, source.dtype, target.dtype)
+    return source
+
+
+def assign(
+    targets: Iterable[Array], sources: Iterable[Any], req: str = "write"
+) -> engine.Task[None]:
+    """Write, or add, each source to its target: all as one operation, or none.
+
+    Every source is read before any target changes. If a source has failed, the task raises and
+    the targets stay as they were.
+    """
+    if req not in ("write", "add"):
+        raise ValueError(f"assign: req must be 'write' or 'add', not {req!r}")
+    if is_array(targets) or is_array(sources) or isinstance(sources, np.ndarray):
+        raise TypeError("assign: takes lists, as in assign([target], [source])")
+    targets, values = list(targets), list(sources)
+    if len(targets) != len(values):
+        raise ValueError(f"assign: got {len(targets)} targets but {len(values)} sources")
+    pairs = []
+    for target, value in zip(targets, values, strict=True):
+        source = fitted("assign", _source("assign", target, value), target.shape)
+        if req == "add":
+            dtypes.promote("assign", (target.dtype, source.dtype))
+        pairs.append((target, source))
+    placement.require_together("assign", targets)
+    placed = placement.together("assign", [source for _, source in pairs], placement.home(targets))
+    pairs = list(zip(targets, placed, strict=True))
+
+    writes = list(dict.fromkeys(target._chunk for target in targets))
+    reads = [source._chunk for _, source in pairs]
+    reads += (t._chunk for t in targets if req == "add" or not t._chunk.is_covered_by(t._view))
+    if sparse := storage.of((*targets, *placed)):
+        job, work = sparse.assignment(pairs, req == "add"), math.inf
+    else:
+        job = Assign(pairs, req == "add")
+        work = sum(target.size * relative_cost(target.dtype) for target in targets)
+    if (
+        work <= dispatch.INLINE_WORK
+        and not fperrors.can_raise()
+        and engine.run_now("assign", job.run, (), reads, writes)
+    ):
+        return engine.completed(None)
+    return submission.submit("assign", job, reads, targets, work=work / dispatch.INLINE_WORK)
+
+
+class Assign(submission.ArrayJob):
+    """`assign` on dense chunks. A subclass says how to read, restore and write sparse ones."""
+
+    __slots__ = ("_accumulates", "_pairs", "_writing")
+
+    all_or_none = True
+
+    def __init__(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> None:
+        self._pairs = [((x._chunk, x._view), (y._chunk, y._view)) for x, y in pairs]
+        self._accumulates = accumulates
+        self._writing = False
+
+    def run(self) -> None:
+        written = {target[0] for target, _ in self._pairs}
+        exposed = [target for target, _ in self._pairs if target[0].exposed]
+        work = []
+        for target, source in self._pairs:
+            changes = source[0] in written or any(may_overlap(source, ref) for ref in exposed)
+            if not target[0].is_sparse:
+                target[0].data(target[1])  # Allocates, so that no write fails for lack of memory.
+            work.append((target, self._read(source, changes)))
+        can_raise = fperrors.can_raise()
+        undo = [self._undo(*item) for item in work if can_raise or item[0][0].is_sparse]
+        try:
+            fperrors.run("assign", self._write_all, work)
+        except Exception:
+            for restore in undo:
+                restore()
+            self._writing = self._writing and not can_raise
+            raise
+
+    def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        return [source for _, source in self._pairs], [target for target, _ in self._pairs]
+
+    def _read(self, source: Ref, changes: bool) -> Any:
+        values = source[0].data(source[1])
+        return values.copy() if changes else values
+
+    def _undo(self, target: Ref, value: Any) -> Callable[[], object]:
+        dense = target[0].data(target[1])
+        return partial(dense.__setitem__, ..., dense.copy())
+
+    def _write_all(self, work: Sequence[tuple[Ref, Any]]) -> None:
+        self._writing = True
+        for (chunk, view), values in work:
+            backend, target = chunk.device.backend, chunk.data(view)
+            if self._accumulates:
+                total = dtypes.promote("assign", (target.dtype, values.dtype))
+                accumulate(backend, target, values, total)
+            else:
+                backend.copy(target, values)
+
+    def has_written(self) -> bool:
+        return self._writing
+
+
+def accumulate(backend: Backend, target: Buffer, values: Buffer, total: DType | None) -> None:
+    """Add `values` to `target`, computing in `total`."""
+    xp = backend.xp
+    target = xp.atleast_1d(target)
+    if values.shape != target.shape:
+        values = xp.broadcast_to(values, target.shape)
+
+    def add(part: slice) -> None:
+        xp.add(target[part], values[part], out=target[part], dtype=total, casting="unsafe")
+
+    backend.spread(add, len(target), target.size)

@@ -1,0 +1,1 @@
+"""Indexing, and reading and writing by arrays of indices."""

@@ -1,0 +1,128 @@
+"""Running totals, and the differences that undo them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.operators import Op, relative_cost
+from aarray.ops import batching, composing
+from aarray.ops.elementwise import arithmetic, logic
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import joining, views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
+
+_COST = 12  # Each step waits for the one before.
+
+
+def _accumulate(
+    ufunc: str, backend: Backend, x: Buffer, *, out: Buffer, axis: int, include_initial: bool
+) -> None:
+    xp, wide = backend.xp, dtypes.accumulator(out.dtype)
+    step, cost = getattr(xp, ufunc), _COST * relative_cost(wide)
+    x, out = x.swapaxes(axis, -1), out.swapaxes(axis, -1)
+    if include_initial:
+        out[..., 0] = 1 if ufunc == "multiply" else 0
+        out = out[..., 1:]
+
+    def run(index: Any) -> None:
+        rows = x[index].astype(out.dtype, copy=False).astype(wide, copy=False)
+        totals = out[index] if wide == out.dtype else xp.empty_like(rows)
+        if rows.size and batching.would_stall(xp, rows.size // rows.shape[-1], rows.size * cost):
+            for at in np.ndindex(rows.shape[:-1]):  # With one axis, it does drop the GIL.
+                step.accumulate(rows[at], dtype=wide, out=totals[at])
+        else:
+            step.accumulate(rows, -1, dtype=wide, out=totals)
+        if wide != out.dtype:
+            out[index] = totals
+
+    cut = batching.axis_to_cut(x.shape, range(x.ndim - 1))
+    batching.spread_along(backend, run, x.shape, cut, x.size * cost)
+
+
+CUMULATIVE_SUM = Op("cumulative_sum", partial(_accumulate, "add"), _COST, fills=True)
+CUMULATIVE_PROD = Op("cumulative_prod", partial(_accumulate, "multiply"), _COST, fills=True)
+
+
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Running sums, with the dtypes of `sum`. Only a vector may omit `axis`."""
+    return _running(CUMULATIVE_SUM, "cumulative_sum", x, axis, dtype, out, include_initial)
+
+
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Running products, with the dtypes of `prod`. Only a vector may omit `axis`."""
+    return _running(CUMULATIVE_PROD, "cumulative_prod", x, axis, dtype, out, include_initial)
+
+
+def cumsum(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
+    """Running sums along `axis`, or through the flattened array."""
+    array = host.as_array("cumsum", x)
+    rows = views.ravel(array) if axis is None else array
+    return _running(CUMULATIVE_SUM, "cumsum", rows, axis, dtype, out, False)
+
+
+def cumprod(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
+    """Running products along `axis`, or through the flattened array."""
+    array = host.as_array("cumprod", x)
+    rows = views.ravel(array) if axis is None else array
+    return _running(CUMULATIVE_PROD, "cumprod", rows, axis, dtype, out, False)
+
+
+def _running(
+    op: Op, name: str, x: Any, axis: Any, dtype: Any, out: Array | None, include_initial: bool
+) -> Array:
+    array = host.as_array(name, x)
+    array = array if array.ndim else views.ravel(array)
+    if axis is None and array.ndim > 1:
+        raise ValueError(f"{name}: needs an axis for shape {array.shape}")
+    axis = geometry.as_axis(name, 0 if axis is None else axis, array.ndim)
+    shape = list(array.shape)
+    shape[axis] += bool(include_initial)
+    dtype = reductions.total_dtype(name, dtype, array.dtype)
+    parameters = {"axis": axis, "include_initial": bool(include_initial)}
+    return dispatch.call(op, (array,), tuple(shape), dtype, parameters, out=out)
+
+
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """Differences of neighbours, taken `n` times, after joining `prepend` and `append` on."""
+    array, n = host.as_array("diff", x), geometry.as_integer("diff", "n", n)
+    axis = geometry.as_axis("diff", axis, array.ndim)
+    if n < 0:
+        raise ValueError(f"diff: n must not be negative, but is {n}")
+    if n == 0:
+        return array
+    if prepend is not None or append is not None:
+        parts, _ = host.as_arrays("diff", [y for y in (prepend, array, append) if y is not None])
+        edge = reductions.reduced_shape(array.shape, (axis,), True)
+        array = joining.concat([y if y.ndim else views.broadcast_to(y, edge) for y in parts], axis)
+    dtype = array.dtype
+    if n > 1:
+        array = composing.cast(array, dtypes.accumulator(dtype))
+    difference = logic.not_equal if dtype == dtypes.BOOL else arithmetic.subtract
+    for _ in range(min(n, array.shape[axis] + 1)):
+        array = difference(*(views.along(array, axis, s) for s in (slice(1, None), slice(-1))))
+    return composing.cast(array, dtype)

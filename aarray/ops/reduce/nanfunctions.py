@@ -1,0 +1,122 @@
+"""Reductions that skip NaNs, composed from those that do not."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from aarray.core import dtypes, geometry, host
+from aarray.core.dtypes import DType
+from aarray.ops import composing
+from aarray.ops.elementwise import arithmetic, logic
+from aarray.ops.reduce import reductions
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
+
+
+def nansum(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+) -> Array:
+    """`sum`, with NaNs as zeros."""
+    array = host.as_array("nansum", x)
+    axes = geometry.as_axes("nansum", axis, array.ndim)
+    dtype = reductions.total_dtype("nansum", dtype, array.dtype)
+    if dtypes.kind(array.dtype) in "fc":
+        array = logic.where(logic.isnan(array), 0, array)
+    return reductions.sum(array, axes, dtype, out, keepdims)
+
+
+def nanmax(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest number, or NaN if there are only NaNs."""
+    return _extreme("nanmax", x, axis, out, keepdims)
+
+
+def nanmin(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The least number, or NaN if there are only NaNs."""
+    return _extreme("nanmin", x, axis, out, keepdims)
+
+
+def _extreme(name: str, x: Any, axis: Any, out: Array | None, keepdims: bool) -> Array:
+    array = host.as_array(name, x)
+    dtypes.require_kind(name, array.dtype, "biuf")
+    axes = composing.filled_axes(name, array, axis)
+    reduce, loser = (reductions.max, -math.inf) if name == "nanmax" else (reductions.min, math.inf)
+    if dtypes.kind(array.dtype) != "f":
+        return reduce(array, axes, out, keepdims)
+    missing = logic.isnan(array)
+    found = reduce(logic.where(missing, loser, array), axes, keepdims=keepdims)
+    found = logic.where(reductions.all(missing, axes, keepdims=keepdims), math.nan, found)
+    return composing.delivered(name, found, array.dtype, out)
+
+
+def nanmean(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+) -> Array:
+    """The mean of the numbers."""
+    array, wanted = _widened("nanmean", x, dtype)
+    axes = geometry.as_axes("nanmean", axis, array.ndim)
+    present = logic.equal(array, array)
+    total = reductions.sum(logic.where(present, array, 0), axes, keepdims=keepdims)
+    mean = total / reductions.sum(present, axes, keepdims=keepdims)
+    return composing.delivered("nanmean", mean, wanted, out)
+
+
+def nanvar(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
+) -> Array:
+    """The variance of the numbers. It is NaN unless there are more than `ddof` of them."""
+    variance, wanted = _variance("nanvar", x, axis, dtype, ddof, correction, keepdims)
+    return composing.delivered("nanvar", variance, wanted, out)
+
+
+def nanstd(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0,
+) -> Array:
+    """The square root of `nanvar`."""
+    variance, wanted = _variance("nanstd", x, axis, dtype, ddof, correction, keepdims)
+    return composing.delivered("nanstd", arithmetic.sqrt(variance), wanted, out)
+
+
+def _variance(
+    name: str, x: Any, axis: Any, dtype: Any, ddof: float, correction: float, keepdims: bool
+) -> tuple[Array, DType]:
+    ddof, correction = host.as_real(name, ddof), host.as_real(name, correction)
+    if ddof and correction:
+        raise ValueError(f"{name}: give correction or ddof, not both")
+    array, wanted = _widened(name, x, dtype)
+    axes = geometry.as_axes(name, axis, array.ndim)
+    present = logic.equal(array, array)
+    deviations = logic.where(present, array - nanmean(array, axes, keepdims=True), 0)
+    total = reductions.sum(composing.squared_magnitude(deviations), axes, keepdims=keepdims)
+    count = composing.cast(reductions.sum(present, axes, keepdims=keepdims), total.dtype)
+    freedom = count - (ddof or correction)
+    return total / logic.where(freedom > 0, freedom, math.nan), dtypes.real_part(wanted)
+
+
+def _widened(name: str, x: Any, dtype: Any) -> tuple[Array, DType]:
+    """`x` in the dtype to work in, and the dtype of its mean."""
+    array = host.as_array(name, x)
+    if dtype is None:
+        return composing.widened(array), dtypes.floating(array.dtype)
+    wanted = reductions.total_dtype(name, dtype, array.dtype)
+    dtypes.require_kind(name, wanted, "fc")
+    return composing.cast(array, composing.working_dtype(wanted)), wanted

@@ -1,0 +1,224 @@
+"""Order statistics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import DType
+from aarray.core.geometry import Shape
+from aarray.core.handle import is_array
+from aarray.core.operators import Op, relative_cost
+from aarray.ops import batching, composing
+from aarray.ops.reduce import reductions
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
+
+_COST = 48
+_SLOW_SETUP = 40_000  # NumPy spends tens of microseconds in Python.
+#: These pick an element, and so keep the dtype.
+_PICKING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
+_INTERPOLATING = (
+    *("linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf"),
+    *("hazen", "weibull", "median_unbiased", "normal_unbiased"),
+)
+
+
+def _by_rows(
+    backend: Backend, select: Callable[[Buffer], Buffer], x: Buffer, out: Buffer, axes: Shape
+) -> None:
+    """Fill `out` with `select(rows)`, which may reorder the rows and gives a value per level."""
+    if not out.size:
+        return
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    x = x.transpose(*kept, *axes) if x.ndim else x
+    out = backend.xp.moveaxis(out.reshape(-1, *x.shape[: len(kept)]), 0, -1)
+    is_exact = dtypes.kind(out.dtype) in "biu"
+    wide = x.dtype if is_exact else composing.working_dtype(x.dtype)
+
+    def part(index: Any) -> None:
+        target = out[index]
+        rows = x[index].astype(wide, order="C").reshape(math.prod(target.shape[:-1]), -1)
+        target[...] = select(rows).T.reshape(target.shape)
+
+    cut = batching.axis_to_cut(x.shape, range(len(kept)))
+    batching.spread_along(backend, part, x.shape, cut, x.size * _COST)
+
+
+def _skipping_nans(
+    xp: Any, select: Callable[[Buffer], Buffer], levels: int
+) -> Callable[[Buffer], Buffer]:
+    """`select`, on each row's numbers. Rows with equally many go together: NumPy's go singly."""
+
+    def grouped(rows: Buffer) -> Buffer:
+        rows.sort()
+        counts = rows.shape[1] - xp.isnan(rows).sum(1)
+        result = xp.full((levels, len(rows)), math.nan)
+        for count in xp.unique(counts[counts > 0]).tolist():
+            result[:, counts == count] = select(rows[counts == count, :count])
+        return result
+
+    return grouped
+
+
+def _median(backend: Backend, x: Buffer, *, out: Buffer, axes: Shape) -> None:
+    _by_rows(backend, lambda rows: backend.xp.median(rows, 1, overwrite_input=True), x, out, axes)
+
+
+def _nanmedian(backend: Backend, x: Buffer, *, out: Buffer, axes: Shape) -> None:
+    select = _skipping_nans(backend.xp, lambda rows: backend.xp.median(rows, 1), 1)
+    _by_rows(backend, select, x, out, axes)
+
+
+def _nanquantile(
+    backend: Backend, x: Buffer, q: Buffer, *, out: Buffer, axes: Shape, method: str
+) -> None:
+    def select(rows: Buffer) -> Buffer:
+        return backend.xp.quantile(rows, q.ravel(), 1, method=method)
+
+    _by_rows(backend, _skipping_nans(backend.xp, select, q.size), x, out, axes)
+
+
+def _quantile(
+    backend: Backend, x: Buffer, q: Buffer, *, out: Buffer, axes: Shape, method: str
+) -> None:
+    def select(rows: Buffer) -> Buffer:
+        return backend.xp.quantile(rows, q.ravel(), 1, overwrite_input=True, method=method)
+
+    _by_rows(backend, select, x, out, axes)
+
+
+MEDIAN = Op("median", _median, _COST, fills=True)
+QUANTILE = Op("quantile", _quantile, _COST, fills=True)
+NANMEDIAN = Op("nanmedian", _nanmedian, _COST, fills=True)
+NANQUANTILE = Op("nanquantile", _nanquantile, _COST, fills=True)
+
+
+def median(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:
+    """The middle value, or the mean of the middle two. `x` is kept even if you permit otherwise."""
+    return _medians(MEDIAN, x, axis, out, keepdims)
+
+
+def nanmedian(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:
+    """The median of the numbers, or NaN if there are only NaNs."""
+    return _medians(NANMEDIAN, x, axis, out, keepdims)
+
+
+def _medians(op: Op, x: Any, axis: Any, out: Array | None, keepdims: bool) -> Array:
+    array = host.as_array(op.name, x)
+    dtypes.require_kind(op.name, array.dtype, "biuf")
+    axes = geometry.as_axes(op.name, axis, array.ndim)
+    if not array.size:
+        return reductions.mean(array, axes, out=out, keepdims=keepdims)
+    shape, dtype = reductions.reduced_shape(array.shape, axes, keepdims), array.dtype
+    op = op if dtypes.kind(dtype) == "f" else MEDIAN
+    work = _work(op, array.size, dtype)
+    return dispatch.call(
+        op, (array,), shape, dtypes.floating(dtype), {"axes": axes}, out=out, work=work
+    )
+
+
+def _work(op: Op, size: int, dtype: DType) -> float:
+    if op in (NANMEDIAN, NANQUANTILE):
+        return math.inf  # Each group of rows pays the set-up.
+    return size * _COST * relative_cost(dtype) + _SLOW_SETUP
+
+
+def quantile(
+    x: Any,
+    /,
+    q: Any,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """The values below which the fractions `q` of the elements lie. The axes of `q` come first."""
+    return _quantiles("quantile", x, q, 1, axis, out, method, keepdims)
+
+
+def percentile(
+    x: Any,
+    /,
+    q: Any,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """`quantile`, with `q` from 0 to 100."""
+    return _quantiles("percentile", x, q, 100, axis, out, method, keepdims)
+
+
+def nanquantile(
+    x: Any,
+    /,
+    q: Any,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """The quantiles of the numbers, or NaN if there are only NaNs."""
+    return _quantiles("nanquantile", x, q, 1, axis, out, method, keepdims)
+
+
+def nanpercentile(
+    x: Any,
+    /,
+    q: Any,
+    axis: Any = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """`nanquantile`, with `q` from 0 to 100."""
+    return _quantiles("nanpercentile", x, q, 100, axis, out, method, keepdims)
+
+
+def _quantiles(
+    name: str, x: Any, q: Any, whole: int, axis: Any, out: Array | None, method: str, keepdims: bool
+) -> Array:
+    array = host.as_array(name, x)
+    dtypes.require_kind(name, array.dtype, "biuf")
+    axes = composing.filled_axes(name, array, axis)
+    if method not in _PICKING + _INTERPOLATING:
+        raise ValueError(f"{name}: method {method!r} is not one of {_PICKING + _INTERPOLATING}")
+    if is_array(q):
+        dtypes.require_kind(name, q.dtype, "biuf")
+        levels = composing.cast(q, dtypes.FLOAT64) / whole
+    else:
+        known = host.to_numpy(name, q, dtypes.FLOAT64)[0].astype(dtypes.FLOAT64)
+        if not ((known >= 0) & (known <= whole)).all():
+            raise ValueError(f"{name}: q must lie from 0 to {whole}, not {q!r}")
+        levels = host.copied(name, known / whole, device=array.device)
+    shape = levels.shape + reductions.reduced_shape(array.shape, axes, keepdims)
+    dtype = array.dtype if method in _PICKING else dtypes.floating(array.dtype)
+    op = NANQUANTILE if name.startswith("nan") and dtypes.kind(array.dtype) == "f" else QUANTILE
+    work = _work(op, array.size + math.prod(shape), dtype)
+    parameters = {"axes": axes, "method": method}
+    return dispatch.call(op, (array, levels), shape, dtype, parameters, out=out, work=work)

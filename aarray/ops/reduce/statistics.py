@@ -1,0 +1,112 @@
+"""Summaries beyond the standard's reductions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from aarray.core import dtypes, geometry, host
+from aarray.core.dtypes import DType
+from aarray.ops import composing
+from aarray.ops.elementwise import arithmetic, copying
+from aarray.ops.reduce import reductions
+from aarray.ops.shape import joining, views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["average", "corrcoef", "cov", "ptp"]
+
+
+def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest element less the least."""
+    array = host.as_array("ptp", x)
+    dtypes.require_kind("ptp", array.dtype, "iuf")
+    axes = composing.filled_axes("ptp", array, axis)
+    high, low = (f(array, axes, keepdims=keepdims) for f in (reductions.max, reductions.min))
+    return composing.delivered("ptp", high - low, array.dtype, out)
+
+
+def average(
+    x: Any,
+    /,
+    axis: Any = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean, and with `returned` the weights' sum too.
+
+    The weights have the shape of `x`, or its lengths along `axis`.
+    """
+    array = host.as_array("average", x)
+    axes = geometry.as_axes("average", axis, array.ndim)
+    lengths = tuple(array.shape[each] for each in axes)
+    if weights is None:
+        mean = reductions.mean(array, axes, keepdims=keepdims)
+        total = host.copied("average", float(math.prod(lengths)), dtypes.FLOAT64, mean.device)
+    else:
+        (_, scale), dtype = host.as_arrays("average", (array, weights))
+        if scale.shape != array.shape:
+            if scale.shape != lengths:
+                raise ValueError(
+                    f"average: weights of shape {scale.shape} fit neither shape {array.shape} "
+                    f"nor its axis {axis}"
+                )
+            padded = views.reshape(scale, lengths + (1,) * (array.ndim - len(axes)))
+            scale = views.moveaxis(padded, range(len(axes)), axes)
+        scale = composing.cast(scale, composing.working_dtype(dtype))
+        total = reductions.sum(scale, axes, keepdims=keepdims)
+        weighted = reductions.sum(array * scale, axes, keepdims=keepdims)
+        mean = composing.cast(weighted / total, dtypes.floating(dtype))
+    return (mean, copying.filled(mean.shape, mean.dtype, mean.device, total)) if returned else mean
+
+
+def cov(
+    x: Any,
+    /,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Array:
+    """The covariance of the variables in `x` and `y`: their rows, or columns without `rowvar`."""
+    if fweights is not None or aweights is not None:
+        raise NotImplementedError("cov: takes no fweights or aweights")
+    lost = int(not bias) if ddof is None else host.as_real("cov", ddof)
+    scatter, count, wanted = _scatter("cov", x, y, rowvar, dtype)
+    return views.squeeze(composing.cast(scatter / max(count - lost, 0), wanted))
+
+
+def corrcoef(x: Any, /, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
+    """Pearson's correlation coefficients, for the arguments of `cov`."""
+    scatter, _, wanted = _scatter("corrcoef", x, y, rowvar, dtype)
+    spread = arithmetic.sqrt(arithmetic.real(views.diagonal(scatter)))
+    ratios = scatter / views.expand_dims(spread, 1) / spread
+    # Rounding can carry them past 1.
+    clipped = arithmetic.clip(arithmetic.real(ratios), -1, 1)
+    if wanted.kind == "c":
+        clipped = clipped + arithmetic.clip(arithmetic.imag(ratios), -1, 1) * 1j
+    return views.squeeze(composing.cast(clipped, wanted))
+
+
+def _scatter(name: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Array, int, DType]:
+    """The sums of products of deviations, the number of observations, and the result's dtype."""
+    arrays, own = host.as_arrays(name, (x,) if y is None else (x, y))
+    wanted = dtypes.floating(own) if dtype is None else reductions.total_dtype(name, dtype, own)
+    dtypes.require_kind(name, wanted, "fc")
+    groups = [
+        each.T if each.ndim == 2 and not rowvar else views.atleast_2d(each) for each in arrays
+    ]
+    if any(group.shape[1:] != groups[0].shape[-1:] for group in groups):
+        shapes = " and ".join(str(each.shape) for each in arrays)
+        raise ValueError(f"{name}: needs vectors or matrices of equally many values, not {shapes}")
+    wide = composing.working_dtype(own if dtype is None else wanted)
+    rows = composing.cast(groups[0], wide) if y is None else joining.concat(groups, dtype=wide)
+    deviations = rows - reductions.mean(rows, 1, keepdims=True)
+    return deviations @ composing.conjugated(deviations).T, rows.shape[1], wanted

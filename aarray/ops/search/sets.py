@@ -1,0 +1,187 @@
+"""Distinct elements, and membership. Both sort, since NumPy's hashing keeps the GIL."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from aarray.core import dispatch, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import BOOL, INT64, DType
+from aarray.core.handle import known_shape
+from aarray.core.operators import Op
+from aarray.ops.search import searching, sorting
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+
+_FEW_CANDIDATES = 16
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def _unique(
+    backend: Backend, x: Buffer, *, extras: tuple[str, ...], axis: int | None, equal_nan: bool
+) -> Any:
+    xp = backend.xp
+    order: Buffer = None
+    if axis is None:
+        items = sorting.sortable(x).reshape(-1)
+        if "indices" in extras or "inverse" in extras:
+            order = sorting.stable_order(xp, items)
+            ordered = items[order]
+        else:
+            ordered = items.copy()
+            sorting.sort_lanes(ordered, stable=True)
+        differs = ordered[1:] != ordered[:-1]
+        if equal_nan and ordered.dtype.kind in "fc":
+            differs &= ~xp.isnan(ordered[:-1])  # They sort last.
+    else:
+        items = xp.moveaxis(sorting.sortable(x), axis, 0)
+        items = items.reshape(len(items), math.prod(items.shape[1:]))
+        order = xp.lexsort(items.T[::-1]) if items.size else xp.arange(len(items))
+        ordered = items[order]
+        differs = (ordered[1:] != ordered[:-1]).any(axis=1)
+    is_first = xp.ones(len(items), BOOL)
+    is_first[1:] = differs
+    starts = xp.flatnonzero(is_first)
+
+    results = [ordered[starts] if axis is None else x.take(order[starts], axis)]
+    if "indices" in extras:
+        results.append(order[starts])
+    if "inverse" in extras:
+        inverse = backend.empty(x.shape if axis is None else order.shape, INT64)
+        inverse.reshape(-1)[order] = xp.cumsum(is_first.astype(INT64)) - 1
+        results.append(inverse)
+    if "counts" in extras:
+        results.append(xp.diff(starts, append=len(items)))
+    return searching.as_results(results)
+
+
+UNIQUE = Op("unique", _unique, cost=256)
+
+
+def _distinct(
+    name: str, x: Any, extras: tuple[str, ...], axis: Any = None, equal_nan: bool = False
+) -> list[Array]:
+    """The values, then `extras`: any of "indices", "inverse" and "counts", in that order."""
+    array = host.as_array(name, x)
+    if axis is not None:
+        axis = geometry.as_axis(name, axis, array.ndim)
+        axis = axis if array.ndim > 1 else None
+    inverse_shape = known_shape(array) if axis is None else (array.shape[axis],)
+    results = [(inverse_shape if extra == "inverse" else None, INT64) for extra in extras]
+    options = {"extras": extras, "axis": axis, "equal_nan": bool(equal_nan)}
+    return dispatch.call_many(UNIQUE, (array,), [(None, array.dtype), *results], options)
+
+
+def unique_values(x: Any, /) -> Array:
+    """The distinct elements, sorted. Every NaN is distinct."""
+    return _distinct("unique_values", x, ())[0]
+
+
+def unique_counts(x: Any, /) -> UniqueCounts:
+    """`unique_values`, and how often each occurs."""
+    return UniqueCounts(*_distinct("unique_counts", x, ("counts",)))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverse:
+    """`unique_values`, and the indices into them that rebuild `x`."""
+    return UniqueInverse(*_distinct("unique_inverse", x, ("inverse",)))
+
+
+def unique_all(x: Any, /) -> UniqueAll:
+    """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
+    return UniqueAll(*_distinct("unique_all", x, ("indices", "inverse", "counts")))
+
+
+def unique(
+    x: Any,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements, or slices along `axis`, as in NumPy. With extras, a tuple.
+
+    `sorted=False` allows any order, and sorted is the one that it gets.
+    """
+    asked = {"indices": return_index, "inverse": return_inverse, "counts": return_counts}
+    extras = tuple(extra for extra, is_wanted in asked.items() if is_wanted)
+    results = _distinct("unique", x, extras, axis, equal_nan)
+    return tuple(results) if extras else results[0]
+
+
+def _isin(
+    backend: Backend, x: Buffer, candidates: Buffer, *, out: Buffer, invert: bool, common: DType
+) -> None:
+    xp = backend.xp
+    table = candidates.astype(common, order="C").reshape(-1)
+    is_integer = xp is np and common.kind in "iu" and len(table) > _FEW_CANDIDATES
+    if is_integer and int(table.max()) - int(table.min()) <= 4 * (x.size + len(table)):
+        # A flag for each integer in their range takes about the inputs' memory, and is faster.
+        wide = INT64 if common.kind == "i" else common  # NumPy needs the range to fit the dtype.
+        x, table = x.astype(wide, copy=False), table.astype(wide, copy=False)
+        out[...] = xp.isin(x, table, invert=invert, kind="table")
+        return
+    sorting.sort_lanes(table, stable=False)
+
+    def find(part: Buffer) -> Buffer:
+        part = part.astype(common, copy=False)
+        if len(table) > _FEW_CANDIDATES:
+            found = table.take(table[:-1].searchsorted(part)) == part
+        else:
+            found = xp.zeros(part.shape, BOOL)
+            for candidate in table:
+                found |= part == candidate
+        return ~found if invert else found
+
+    searching.look_up(backend, find, x, len(table), out)
+
+
+ISIN = Op("isin", _isin, fills=True)
+
+
+def isin(
+    x1: Any,
+    /,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Array:
+    """Whether each element equals one of `test_elements`. NaN equals nothing.
+
+    The answer is right whether or not `assume_unique` holds.
+    """
+    if kind is not None:
+        raise NotImplementedError(f"isin: chooses its own method, so kind cannot be {kind!r}")
+    x, candidates, common = searching.comparable("isin", x1, test_elements)
+    count = candidates.size
+    work = sorting.sort_work(count, count, common) + searching.search_work(x.size, count)
+    options = {"invert": bool(invert), "common": common}
+    return dispatch.call(ISIN, (x, candidates), x.shape, BOOL, options, work=work)

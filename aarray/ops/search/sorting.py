@@ -1,0 +1,225 @@
+"""Sorting and partitioning. The lanes along the axis are shared among the workers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from aarray.core import dispatch, dtypes, geometry
+from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import INT64, DType
+from aarray.core.geometry import Shape
+from aarray.core.operators import Op, relative_cost
+from aarray.ops.shape import views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["argpartition", "argsort", "partition", "sort"]
+
+_KIND_IS_STABLE = {"quicksort": False, "heapsort": False, "mergesort": True, "stable": True}
+_LANE_WORK = 256
+_SELECT_COST = 64
+
+
+def sort_work(size: int, length: int, dtype: DType) -> float:
+    """For `size` elements in lanes of `length`, allowing for a sort that is not vectorised."""
+    per_element = 16 * math.log2(length + 1) * relative_cost(dtypes.accumulator(dtype))
+    return size * (per_element + _LANE_WORK / max(length, 1))
+
+
+def sortable(x: Buffer) -> Buffer:
+    """16-bit floats as float32, which holds them exactly and which NumPy orders far faster."""
+    return x.astype(dtypes.accumulator(x.dtype), copy=False)
+
+
+def _by_lanes(
+    backend: Backend, fill: Callable[[Buffer, Buffer], None], x: Buffer, out: Buffer, axis: int
+) -> None:
+    """Call `fill` on matching parts of `x` and `out`, in which `axis` is the last."""
+    if not x.size:
+        return
+    work = sort_work(x.size, x.shape[axis], x.dtype)
+    x, out = x.swapaxes(axis, -1)[None], out.swapaxes(axis, -1)[None]
+    longest = max(range(x.ndim - 1), key=x.shape.__getitem__)
+    x, out = x.swapaxes(0, longest), out.swapaxes(0, longest)
+    backend.spread(lambda part: fill(x[part], out[part]), len(x), work)
+
+
+def _rearrange(
+    backend: Backend, change: Callable[[Buffer], None], x: Buffer, out: Buffer, axis: int
+) -> None:
+    """Fill `out`, which may be `x`, with the lanes as `change` leaves them."""
+
+    def fill(source: Buffer, target: Buffer) -> None:
+        lanes = sortable(source) if dtypes.is_half(x.dtype) else target
+        if lanes is target and x is not out:
+            target[...] = source
+        change(lanes)
+        if lanes is not target:
+            target[...] = lanes
+
+    _by_lanes(backend, fill, x, out, axis)
+
+
+def sort_lanes(lanes: Buffer, stable: bool) -> None:
+    """Sort along the last axis, in place. Among reals, stability shows only in signed zeros."""
+    if not isinstance(lanes, np.ndarray):  # CuPy's sort is stable, but needs contiguous lanes.
+        ordered = lanes.astype(lanes.dtype, order="C", copy=False)
+        ordered.sort()
+        lanes[...] = ordered
+        return
+    dtype, zeros = lanes.dtype, None
+    if stable and dtype.kind == "f" and lanes.size:
+        negative_zero = -1 << (8 * dtype.itemsize - 1)  # As an integer, it is the least.
+        if lanes.view(f"i{dtype.itemsize}").min() == negative_zero:
+            zeros = lanes[lanes == 0]
+    # For single bytes the stable sort is a radix sort, and the faster.
+    is_stable = (stable and dtype.kind == "c") or dtype.itemsize == 1
+    lanes.sort(kind="stable" if is_stable else None)
+    if zeros is not None:
+        lanes[lanes == 0] = zeros
+
+
+def stable_order(xp: Any, lanes: Buffer) -> Buffer:
+    """A stable `argsort` along the last axis."""
+    lanes, length = sortable(lanes), lanes.shape[-1]
+    if xp is not np or lanes.dtype.itemsize != 4 or length >> 32:
+        return lanes.argsort(kind="stable")
+    # Sorting each value with its position in the low bits takes NumPy's vectorised path.
+    if lanes.dtype.kind == "f":
+        bits = lanes.view("i4")
+        keys = ((bits & 0x7FFFFFFF) * xp.sign(bits)).astype(INT64)
+        keys[xp.isnan(lanes)] = 0x7FFFFFFF
+    else:
+        keys = lanes.astype(INT64)
+        keys -= 1 << 31 if lanes.dtype.kind == "u" else 0
+    keys <<= 32
+    keys |= xp.arange(length)
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+def _sort(
+    backend: Backend, x: Buffer, *, out: Buffer, axis: int, descending: bool, stable: bool
+) -> None:
+    def change(lanes: Buffer) -> None:
+        sort_lanes(lanes[..., ::-1] if descending else lanes, stable)
+
+    _rearrange(backend, change, x, out, axis)
+
+
+def _argsort(
+    backend: Backend, x: Buffer, *, out: Buffer, axis: int, descending: bool, stable: bool
+) -> None:
+    def fill(lanes: Buffer, target: Buffer) -> None:
+        lanes = lanes[..., ::-1] if descending else lanes
+        order = stable_order(backend.xp, lanes) if stable else sortable(lanes).argsort()
+        target[...] = x.shape[axis] - 1 - order[..., ::-1] if descending else order
+
+    _by_lanes(backend, fill, x, out, axis)
+
+
+def _partition(backend: Backend, x: Buffer, *, out: Buffer, axis: int, kth: Shape) -> None:
+    if backend.xp is np:
+        _rearrange(backend, lambda lanes: lanes.partition(kth), x, out, axis)
+    else:  # CuPy's partition compares with `<`, which misplaces NaN.
+        _sort(backend, x, out=out, axis=axis, descending=False, stable=False)
+
+
+def _argpartition(backend: Backend, x: Buffer, *, out: Buffer, axis: int, kth: Shape) -> None:
+    def fill(lanes: Buffer, target: Buffer) -> None:
+        lanes = sortable(lanes)
+        target[...] = lanes.argpartition(kth) if backend.xp is np else lanes.argsort()
+
+    _by_lanes(backend, fill, x, out, axis)
+
+
+SORT = Op("sort", _sort, fills=True)
+SORT_IN_PLACE = Op("sort", lambda backend, x, **options: _sort(backend, x, out=x, **options))
+ARGSORT = Op("argsort", _argsort, fills=True)
+PARTITION = Op("partition", _partition, _SELECT_COST, fills=True)
+ARGPARTITION = Op("argpartition", _argpartition, _SELECT_COST, fills=True)
+
+
+def sort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """A sorted copy, with NaN as the greatest. Stable unless `stable` or `kind` waives that."""
+    array, axis = views.with_axis("sort", x, axis)
+    options, work = _plan("sort", array, axis, kind, descending, stable)
+    return dispatch.call(SORT, (array,), array.shape, array.dtype, options, work=work)
+
+
+def sort_in_place(
+    x: Array,
+    /,
+    axis: int = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """Sort the array itself, as `aa.sort` would, and return it."""
+    axis = geometry.as_axis("sort", axis, x.ndim)
+    options, work = _plan("sort", x, axis, kind, descending, stable)
+    return dispatch.update(SORT_IN_PLACE, x, (), options, work=work)
+
+
+def argsort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """The indices that `sort` would take. Ties keep their order, descending too."""
+    array, axis = views.with_axis("argsort", x, axis)
+    options, work = _plan("argsort", array, axis, kind, descending, stable)
+    return dispatch.call(ARGSORT, (array,), array.shape, INT64, options, work=work)
+
+
+def _plan(
+    name: str, x: Array, axis: int, kind: Any, descending: bool, stable: bool | None
+) -> tuple[dict[str, Any], float]:
+    if kind is not None:
+        if stable is not None:
+            raise ValueError(f"{name}: give kind or stable, not both")
+        if kind not in _KIND_IS_STABLE:
+            raise ValueError(f"{name}: kind must be one of {list(_KIND_IS_STABLE)}, not {kind!r}")
+        stable = _KIND_IS_STABLE[kind]
+    options = {"axis": axis, "descending": bool(descending), "stable": stable is None or stable}
+    return options, sort_work(x.size, x.shape[axis], x.dtype)
+
+
+def partition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """A copy with each `kth` element where sorting would put it, and none greater before it."""
+    return _select(PARTITION, x, kth, axis, kind)
+
+
+def argpartition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """Indices that partition `x`."""
+    return _select(ARGPARTITION, x, kth, axis, kind)
+
+
+def _select(op: Op, x: Any, kth: Any, axis: Any, kind: str) -> Array:
+    array, axis = views.with_axis(op.name, x, axis)
+    if kind != "introselect":
+        raise ValueError(f"{op.name}: kind must be 'introselect', not {kind!r}")
+    places, length = geometry.as_integers(op.name, "kth", kth), array.shape[axis]
+    if not places or (length and not all(-length <= place < length for place in places)):
+        raise ValueError(f"{op.name}: kth {kth} is not a position in an axis of size {length}")
+    dtype = INT64 if op is ARGPARTITION else array.dtype
+    return dispatch.call(op, (array,), array.shape, dtype, {"axis": axis, "kth": places})

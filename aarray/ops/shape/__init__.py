@@ -1,0 +1,1 @@
+"""Operators that view, join or rearrange arrays."""

@@ -1,0 +1,112 @@
+"""Joining arrays along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import DType
+from aarray.core.handle import is_array
+from aarray.core.operators import Op, relative_cost
+from aarray.ops.shape import views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["append", "column_stack", "concat", "dstack", "hstack", "stack", "vstack"]
+
+_WORK_PER_PART = 1024
+
+
+def _concat(backend: Backend, *parts: Buffer, out: Buffer, axis: int) -> None:
+    start = 0
+    for part in parts:
+        stop = start + part.shape[axis]
+        backend.copy(out[(slice(None),) * axis + (slice(start, stop),)], part)
+        start = stop
+
+
+CONCAT = Op("concat", _concat, fills=True)
+
+
+def concat(
+    arrays: Any, /, axis: int | None = 0, out: Array | None = None, *, dtype: Any = None
+) -> Array:
+    """The arrays end to end along `axis`. With None they are flattened first."""
+    parts, dtype = _parts("concat", arrays, dtype)
+    if axis is None:
+        parts, axis = [views.ravel(part) for part in parts], 0
+    return _joined("concat", parts, axis, dtype, out)
+
+
+def append(x: Any, /, values: Any, axis: int | None = None) -> Array:
+    """`concat([x, values])`, which flattens them unless given an axis."""
+    return concat((x, values), axis)
+
+
+def stack(arrays: Any, /, axis: int = 0, out: Array | None = None, *, dtype: Any = None) -> Array:
+    """Arrays of one shape, side by side along a new axis."""
+    return stacked("stack", arrays, axis, dtype, out)
+
+
+def stacked(
+    name: str, arrays: Any, axis: Any, dtype: Any = None, out: Array | None = None
+) -> Array:
+    parts, dtype = _parts(name, arrays, dtype)
+    shapes = list(dict.fromkeys(part.shape for part in parts))
+    if len(shapes) > 1:
+        raise ValueError(f"{name}: the arrays must have one shape, not {shapes[0]} and {shapes[1]}")
+    axis = geometry.as_axis(name, axis, len(shapes[0]) + 1)
+    return _joined(name, [views.expand_dims(part, axis) for part in parts], axis, dtype, out)
+
+
+def vstack(arrays: Any, /, *, dtype: Any = None) -> Array:
+    """The arrays one below another. A vector is a row."""
+    parts, dtype = _parts("vstack", arrays, dtype)
+    return _joined("vstack", [*map(views.atleast_2d, parts)], 0, dtype)
+
+
+def hstack(arrays: Any, /, *, dtype: Any = None) -> Array:
+    """The arrays side by side. Vectors go end to end."""
+    parts, dtype = _parts("hstack", arrays, dtype)
+    return _joined("hstack", [*map(views.atleast_1d, parts)], int(parts[0].ndim > 1), dtype)
+
+
+def dstack(arrays: Any, /) -> Array:
+    """The arrays one behind another, along the third axis. A vector is a row."""
+    parts, dtype = _parts("dstack", arrays, None)
+    layers = [x if x.ndim > 2 else views.expand_dims(views.atleast_2d(x), 2) for x in parts]
+    return _joined("dstack", layers, 2, dtype)
+
+
+def column_stack(arrays: Any, /) -> Array:
+    """The arrays side by side. A vector is a column."""
+    parts, dtype = _parts("column_stack", arrays, None)
+    columns = [x if x.ndim > 1 else views.reshape(x, (x.size, 1)) for x in parts]
+    return _joined("column_stack", columns, 1, dtype)
+
+
+def _parts(name: str, arrays: Any, requested: Any) -> tuple[list[Array], DType]:
+    values = views.unstack(arrays) if is_array(arrays) else list(arrays)
+    if not values:
+        raise ValueError(f"{name}: needs at least one array")
+    parts, dtype = host.as_arrays(name, values)
+    wanted = dtype if requested is None else dtypes.as_dtype(requested, name)
+    dtypes.require_same_kind_cast(name, dtype, wanted)
+    return parts, wanted
+
+
+def _joined(
+    name: str, parts: Sequence[Array], axis: Any, dtype: DType, out: Array | None = None
+) -> Array:
+    first = parts[0].shape
+    axis = geometry.as_axis(name, axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for shape in (part.shape for part in parts):
+        if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
+            raise ValueError(f"{name}: shapes {first} and {shape} differ outside axis {axis}")
+    shape = (*before, sum(part.shape[axis] for part in parts), *after)
+    work = sum(part.size * relative_cost(dtype) + _WORK_PER_PART for part in parts)
+    return dispatch.call(CONCAT, parts, shape, dtype, {"axis": axis}, out=out, work=work)

@@ -1,0 +1,275 @@
+"""New arrays that hold another's elements repeated, shifted, padded or in part."""
+
+from __future__ import annotations
+
+import math
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import aarray as aa
+from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.geometry import Shape
+from aarray.core.handle import is_array
+from aarray.core.operators import Op
+from aarray.ops.elementwise import copying
+from aarray.ops.shape import views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = [
+    "delete",
+    "diag",
+    "fill_diagonal",
+    "fliplr",
+    "flipud",
+    "pad",
+    "repeat",
+    "roll",
+    "tile",
+    "tril",
+    "triu",
+]
+
+_SLOW_SETUP = 32_768  # For NumPy functions that spend tens of microseconds in Python.
+_REPEAT_BLOCK = 1 << 16
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def tile(x: Any, /, reps: Any) -> Array:
+    """`x` repeated whole, `reps[i]` times along axis `i`. Axes pair up from the last."""
+    array, counts = host.as_array("tile", x), geometry.as_shape("tile", reps)
+    lengths = (1,) * (len(counts) - array.ndim) + array.shape
+    pairs = list(zip((1,) * (array.ndim - len(counts)) + counts, lengths, strict=True))
+    spaced = views.reshape(array, [*chain.from_iterable((1, length) for length in lengths)])
+    repeated = views.broadcast_to(spaced, [*chain.from_iterable(pairs)])
+    return views.reshape(repeated, [count * length for count, length in pairs], copy=True)
+
+
+def _repeat(backend: Backend, x: Buffer, counts: Buffer, *, axis: int) -> Buffer:
+    counts = counts.astype(dtypes.INT64)
+    if (counts < 0).any():
+        raise ValueError(f"repeat: cannot repeat an element {counts.min()} times")
+    xp, before = backend.xp, (slice(None),) * axis
+    counts = xp.broadcast_to(counts, x.shape[axis])
+    if (total := counts.sum(dtype=np.float64)) >= 2**53:
+        raise ValueError(f"repeat: a length of {total:.0f} is too large for any array")
+    if xp is not np and total:
+        return xp.repeat(x, counts, axis)
+    out = backend.empty((*x.shape[:axis], int(total), *x.shape[axis + 1 :]), x.dtype)
+    if not out.size:
+        return out
+    ends, length = xp.cumsum(counts), out.shape[axis]
+    rows = max(_REPEAT_BLOCK * length // out.size, 1)
+
+    def fill(blocks: slice) -> None:
+        """By blocks, because NumPy's `repeat` keeps the GIL."""
+        for start in range(blocks.start * rows, blocks.stop * rows, rows):
+            stop = min(start + rows, length)
+            first, last = ends.searchsorted(xp.asarray([start, stop - 1]), "right")
+            times = xp.diff(xp.minimum(ends[first : last + 1], stop), prepend=start)
+            used = xp.flatnonzero(times)
+            out[(*before, slice(start, stop))] = x[(*before, (used + first).repeat(times[used]))]
+
+    backend.spread(fill, -(-length // rows), 16 * out.size)
+    return out
+
+
+REPEAT = Op("repeat", _repeat)
+
+
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
+    """Each element `repeats` times over. With an Array of counts, the shape depends on them."""
+    array = host.as_array("repeat", x)
+    if axis is None:
+        array, axis = views.ravel(array), 0
+    axis = geometry.as_axis("repeat", axis, array.ndim)
+    before, length, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    shape, work = None, math.inf
+    if is_array(repeats):
+        counts = repeats
+    else:
+        known = _known_counts(repeats)
+        if known.size and known.min() < 0:
+            raise ValueError(f"repeat: cannot repeat an element {known.min()} times")
+        # Floats cannot overflow, and are exact for any length that fits in memory.
+        total = int(known[0]) * length if len(known) == 1 else int(known.sum(dtype=np.float64))
+        shape = geometry.as_shape("repeat", (*before, total, *after))
+        if len(known) == 1:
+            spaced = views.expand_dims(array, axis + 1)
+            repeated = views.broadcast_to(spaced, (*before, length, int(known[0]), *after))
+            return views.reshape(repeated, shape, copy=True)
+        counts = host.copied("repeat", known, dtypes.INT64)
+        work = 16 * (math.prod(shape) + length) + _SLOW_SETUP
+    dtypes.require_kind("repeat", counts.dtype, "iu")
+    if counts.shape not in ((), (1,), (length,)):
+        raise ValueError(f"repeat: counts of shape {counts.shape} do not fit a length of {length}")
+    return dispatch.call(REPEAT, (array, counts), shape, array.dtype, {"axis": axis}, work=work)
+
+
+def _known_counts(repeats: Any) -> np.ndarray[Any, Any]:
+    counts = np.atleast_1d(host.to_numpy("repeat", repeats)[0])
+    if counts.ndim > 1 or (counts.size and counts.dtype.kind not in "biu"):
+        raise TypeError(f"repeat: repeats must be one or more integers, not {repeats!r}")
+    return counts
+
+
+def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
+    """`x` without the slices that `obj` picks. If that is an Array, the shape depends on it."""
+    if obj is None or obj is Ellipsis:
+        raise TypeError(f"delete: obj must be an index, a slice or a mask, not {obj}")
+    array, axis = views.with_axis("delete", x, axis)
+    length = array.shape[axis]
+    kept: Any
+    if is_array(obj):
+        kept = aa.ones(length, dtypes.BOOL, device=array.device.results)
+    else:
+        kept = np.ones(length, bool)
+    if isinstance(obj, list | tuple | range):
+        obj = selection.as_index("delete", obj, "biu")
+    try:
+        kept[obj] = False
+    except IndexError as error:
+        raise IndexError(f"delete: along axis {axis} of shape {array.shape}: {error}") from None
+    return array[(*[slice(None)] * axis, kept)]
+
+
+def flipud(x: Any, /) -> Array:
+    """The view that runs backwards along the first axis."""
+    return _flipped("flipud", x, 0)
+
+
+def fliplr(x: Any, /) -> Array:
+    """The view that runs backwards along the second axis."""
+    return _flipped("fliplr", x, 1)
+
+
+def _flipped(name: str, x: Any, axis: int) -> Array:
+    array = host.as_array(name, x)
+    return views.flip(array, geometry.as_axis(name, axis, array.ndim))
+
+
+def _roll(backend: Backend, x: Buffer, *, shifts: Shape) -> Buffer:
+    return backend.xp.roll(x, shifts, tuple(range(x.ndim)))
+
+
+ROLL = Op("roll", _roll, cost=2)
+
+
+def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
+    """The elements moved along, with those that fall off the end back at the start."""
+    array = host.as_array("roll", x)
+    if axis is None:
+        return views.reshape(roll(views.ravel(array), shift, 0), array.shape)
+    steps = geometry.as_integers("roll", "shift", shift)
+    axes = geometry.as_integers("roll", "axis", axis)
+    steps = steps * len(axes) if len(steps) == 1 else steps
+    axes = axes * len(steps) if len(axes) == 1 else axes
+    if len(steps) != len(axes):
+        raise ValueError(f"roll: cannot pair shifts {shift} with axes {axis}")
+    shifts = [0] * array.ndim
+    for step, each in zip(steps, axes, strict=True):
+        shifts[geometry.as_axis("roll", each, array.ndim)] += step
+    shifts = [step % max(length, 1) for step, length in zip(shifts, array.shape, strict=True)]
+    if not any(shifts):
+        return copying.copy(array)
+    return dispatch.call(ROLL, (array,), array.shape, array.dtype, {"shifts": tuple(shifts)})
+
+
+def _pad(backend: Backend, x: Buffer, *, widths: Any, mode: str, **options: Any) -> Buffer:
+    return backend.xp.pad(x, widths, mode, **options)
+
+
+PAD = Op("pad", _pad)
+
+
+def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
+    """`x` with more elements before and after, along each axis.
+
+    `pad_width` and `constant_values` are one number, one pair, or a pair for each axis.
+    """
+    array = host.as_array("pad", x)
+    if mode not in _PAD_MODES:
+        raise NotImplementedError(f"pad: mode must be one of {_PAD_MODES}, not {mode!r}")
+    if isinstance(pad_width, dict):
+        by_axis = {geometry.as_axis("pad", axis, array.ndim): w for axis, w in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
+    widths = _pairs("pad_width", pad_width, array.ndim, None)
+    if widths.size and (widths.dtype.kind not in "iu" or widths.min() < 0):
+        raise ValueError(f"pad: pad_width must be whole numbers from 0 up, not {pad_width!r}")
+    parameters = {"widths": widths.tolist(), "mode": mode}
+    lengths = [n + sum(pair) for n, pair in zip(array.shape, widths.tolist(), strict=True)]
+    shape = geometry.as_shape("pad", lengths)
+    if mode == "constant":
+        fill = 0 if constant_values is None else constant_values
+        parameters["constant_values"] = _pairs("constant_values", fill, array.ndim, array.dtype)
+    elif constant_values is not None:
+        raise ValueError(f"pad: mode {mode!r} takes no constant_values")
+    elif any(new and not old for new, old in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"pad: mode {mode!r} cannot extend an empty axis of shape {array.shape}")
+    if shape == array.shape:
+        return copying.copy(array)
+    work = 2 * math.prod(shape) + _SLOW_SETUP
+    return dispatch.call(PAD, (array,), shape, array.dtype, parameters, work=work)
+
+
+def _pairs(what: str, given: Any, ndim: int, dtype: Any) -> np.ndarray[Any, Any]:
+    values, dtype = host.to_numpy("pad", given, dtype)
+    try:
+        return np.broadcast_to(values, (ndim, 2)).astype(dtype)
+    except ValueError:
+        raise ValueError(f"pad: {what} {given!r} gives no pair for each of {ndim} axes") from None
+
+
+TRIL = Op("tril", lambda backend, x, k: backend.xp.tril(x, k), cost=8)
+TRIU = Op("triu", lambda backend, x, k: backend.xp.triu(x, k), cost=8)
+
+
+def tril(x: Any, /, k: int = 0) -> Array:
+    """The matrices with zeros above the diagonal that is `k` above the main one."""
+    return _triangle(TRIL, x, k)
+
+
+def triu(x: Any, /, k: int = 0) -> Array:
+    """The matrices with zeros below the diagonal that is `k` above the main one."""
+    return _triangle(TRIU, x, k)
+
+
+def _triangle(op: Op, x: Any, k: Any) -> Array:
+    array = host.as_array(op.name, x)
+    if array.ndim == 1:
+        array = views.broadcast_to(array, array.shape * 2)
+    if not array.ndim:
+        raise ValueError(f"{op.name}: needs a matrix, not shape ()")
+    k = min(max(geometry.as_integer(op.name, "k", k), -array.shape[-2]), array.shape[-1])
+    return dispatch.call(op, (array,), array.shape, array.dtype, {"k": k})
+
+
+def diag(x: Any, /, k: int = 0) -> Array:
+    """A matrix with a vector on its `k`th diagonal, or a read-only view of a matrix's."""
+    array, k = host.as_array("diag", x), geometry.as_integer("diag", "k", k)
+    if array.ndim == 2:
+        return views.diagonal(array, k)
+    if array.ndim != 1:
+        raise ValueError(f"diag: needs a vector or a matrix, not shape {array.shape}")
+    result = aa.zeros((array.size + abs(k),) * 2, array.dtype, device=array.device.results)
+    copying.store("diag", views.diagonal_view("diag", result, k, (0, 1), False), array)
+    return result
+
+
+def fill_diagonal(x: Array, /, val: Any) -> Array:
+    """Write `val`, repeated as needed, along the main diagonal of a matrix, and return `x`."""
+    name = "fill_diagonal"
+    copying.require_target(name, x)
+    if x.ndim != 2:
+        error = NotImplementedError if x.ndim > 2 else ValueError
+        raise error(f"{name}: needs a matrix, not shape {x.shape}")
+    diagonal = views.diagonal_view(name, x, 0, (0, 1), False)
+    values = views.ravel(val if is_array(val) else host.copied(name, val, x.dtype))
+    if values.size > 1:
+        values = tile(values, -(-diagonal.size // values.size))[: diagonal.size]
+    copying.store(name, diagonal, values)
+    return x

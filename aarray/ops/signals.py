@@ -1,0 +1,184 @@
+"""Functions of sampled values: histograms, interpolation and convolution."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import TYPE_CHECKING, Any
+
+from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.devices import Backend, Buffer
+from aarray.core.handle import is_array
+from aarray.core.operators import Op, relative_cost
+from aarray.ops import composing
+from aarray.ops.reduce import cumulative, reductions
+from aarray.ops.shape import views
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+__all__ = ["convolve", "histogram", "interp"]
+
+_HISTOGRAM_COST = 32
+_SLOW_SETUP = 60_000  # NumPy's histogram spends tens of microseconds in Python.
+_VALUES_PER_BIN_TO_SPLIT = 64  # Or the partial counts would rival the input in size.
+
+
+def _histogram(
+    backend: Backend, x: Buffer, *others: Buffer, bins: int | None, limits: Any, weighted: bool
+) -> tuple[Buffer, Buffer]:
+    """`others` are the weights if `weighted`, and then the edges unless there is a count."""
+    xp, wide = backend.xp, composing.working_dtype(x.dtype)
+    if bins is None:
+        edges = others[-1].astype(dtypes.accumulator(others[-1].dtype), copy=False)
+        wide = dtypes.accumulator(x.dtype) if x.dtype != dtypes.BOOL else wide
+    elif limits is None and x.size:
+        limits = wide.type(x.min().item()), wide.type(x.max().item())
+
+    def count(part: slice) -> Any:
+        weights = None
+        if weighted:
+            # NumPy takes differences of running sums, which single precision would ruin.
+            own = reductions.total_dtype("histogram", None, others[0].dtype)
+            precise = dtypes.promote("histogram", (own, dtypes.FLOAT64))
+            weights = others[0][part].astype(own if own.kind in "iu" else precise, copy=False)
+        values = x[part].astype(wide, copy=False)
+        return xp.histogram(values, bins or edges, limits, weights=weights)
+
+    is_worth_splitting = x.size >= (bins or len(edges)) * _VALUES_PER_BIN_TO_SPLIT
+    parts = backend.spread(count, x.size, x.size * _HISTOGRAM_COST * is_worth_splitting)
+    return sum(counts for counts, _ in parts), parts[0][1]
+
+
+HISTOGRAM = Op("histogram", _histogram, _HISTOGRAM_COST)
+
+
+def histogram(
+    x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+) -> tuple[Array, Array]:
+    """The count in each bin, and the bins' edges. `bins` is their number, or those edges."""
+    name = "histogram"
+    if isinstance(bins, str):
+        raise NotImplementedError(f"{name}: bins must be a count or the edges, not {bins!r}")
+    array = host.as_array(name, x)
+    dtypes.require_kind(name, array.dtype, "biuf")
+    others, count_dtype = [], dtypes.INT64
+    if weights is not None:
+        others.append(host.as_operands(name, (array, weights))[1])
+        if getattr(others[0], "shape", None) != array.shape:
+            raise ValueError(f"{name}: the weights must have the values' shape, {array.shape}")
+        count_dtype = reductions.total_dtype(name, None, others[0].dtype)
+    parameters: dict[str, Any] = {"bins": None, "limits": None, "weighted": weights is not None}
+    if isinstance(bins, list | tuple | builtins.range) or getattr(bins, "ndim", 0) > 0:
+        floats = composing.working_dtype(array.dtype)
+        edges = bins if is_array(bins) else host.copied(name, bins, floats=floats)
+        dtypes.require_kind(name, edges.dtype, "iuf")
+        if range is not None:
+            raise NotImplementedError(f"{name}: give the edges or a range, not both")
+        if edges.ndim != 1 or not edges.size:
+            raise ValueError(f"{name}: the edges must be a vector, not of shape {edges.shape}")
+        others.append(edges)
+        count, edge_dtype = edges.size - 1, edges.dtype
+    else:
+        count, edge_dtype = geometry.as_integer(name, "bins", bins), dtypes.floating(array.dtype)
+        if count < 1:
+            raise ValueError(f"{name}: needs at least one bin, not {count}")
+        parameters |= {"bins": count, "limits": None if range is None else _limits(range)}
+    # A density is rounded once, from exact counts and edges.
+    stored = [count_dtype, edge_dtype]
+    if density:
+        stored = [dtypes.promote(name, (each, dtypes.FLOAT64)) for each in stored]
+    counts, edges = dispatch.call_many(
+        HISTOGRAM,
+        [views.ravel(each) for each in (array, *others)],
+        [((count,), stored[0]), ((count + 1,), stored[1])],
+        parameters,
+        work=(array.size + count) * _HISTOGRAM_COST + _SLOW_SETUP,
+    )
+    if density:
+        heights = counts / cumulative.diff(edges) / reductions.sum(counts)
+        dtype = dtypes.promote(name, (dtypes.floating(array.dtype), count_dtype))
+        return composing.cast(heights, dtype), composing.cast(edges, edge_dtype)
+    return counts, edges
+
+
+def _limits(given: Any) -> tuple[float, ...]:
+    limits = tuple(host.as_real("histogram", end) for end in given)
+    if len(limits) != 2 or not -math.inf < limits[0] <= limits[1] < math.inf:
+        raise ValueError(f"histogram: range must be two finite numbers in order, not {given!r}")
+    return limits
+
+
+def _interp(
+    backend: Backend, x: Buffer, knots: Buffer, values: Buffer, *, out: Buffer, **options: Any
+) -> None:
+    # NumPy works in double precision, and would otherwise convert these for every part.
+    knots = knots.astype(dtypes.FLOAT64, copy=False)
+    values = values.astype(dtypes.promote("interp", (values.dtype, dtypes.FLOAT64)), copy=False)
+    x, out = x.reshape(-1), out.reshape(-1)
+
+    def part(rows: slice) -> None:
+        out[rows] = backend.xp.interp(x[rows].astype(dtypes.FLOAT64), knots, values, **options)
+
+    backend.spread(part, x.size, _interp_work(x.size, knots.size) * (x.size > knots.size))
+
+
+def _interp_work(points: int, knots: int) -> float:
+    return (points + knots) * 16 * math.log2(2 * knots)
+
+
+INTERP = Op("interp", _interp, fills=True)
+
+
+def interp(
+    x: Any, /, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Array:
+    """The broken line through the points `(xp, fp)`, at `x`. `xp` must rise."""
+    # Python's numbers are weak, but keep their precision, since the kernel works in double.
+    given = x, xp, fp
+    at, knots, values = arrays = [
+        y if is_array(y) else host.copied("interp", y, floats=dtypes.FLOAT64) for y in given
+    ]
+    typed = [y.dtype for y, raw in zip(arrays, given, strict=True) if hasattr(raw, "dtype")]
+    floats = [each for each in typed if dtypes.kind(each) in "fc"]
+    dtype = dtypes.promote("interp", [*floats, complex if values.dtype.kind == "c" else float])
+    for each in (at, knots):
+        dtypes.require_kind("interp", each.dtype, "biuf")
+    if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
+        raise ValueError(
+            f"interp: xp and fp must be vectors of one length, not {knots.shape} and {values.shape}"
+        )
+    as_value = host.as_number if values.dtype.kind == "c" else host.as_real
+    ends = {"left": left, "right": right}
+    options = {end: as_value("interp", value) for end, value in ends.items() if value is not None}
+    if period is not None:
+        if options:
+            raise NotImplementedError("interp: a periodic function has no left or right")
+        options["period"] = host.as_real("interp", period)
+        if not options["period"]:
+            raise ValueError("interp: the period must not be 0")
+    work = _interp_work(at.size, knots.size)
+    return dispatch.call(INTERP, (at, knots, values), at.shape, dtype, options, work=work)
+
+
+def _convolve(backend: Backend, a: Buffer, b: Buffer, *, out: Buffer, mode: str) -> None:
+    wide = dtypes.accumulator(out.dtype)
+    a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
+    backend.copy(out, backend.xp.convolve(a, b, mode))
+
+
+CONVOLVE = Op("convolve", _convolve, fills=True)
+
+
+def convolve(x1: Any, x2: Any, /, mode: str = "full") -> Array:
+    """The convolution of two vectors: "full", as long as the longer ("same"), or "valid"."""
+    (a, b), dtype = host.as_arrays("convolve", (x1, x2))
+    if a.ndim > 1 or b.ndim > 1 or not a.size or not b.size:
+        raise ValueError(f"convolve: needs two vectors with elements, not {a.shape} and {b.shape}")
+    short, long = sorted((a.size, b.size))
+    lengths = {"full": long + short - 1, "same": long, "valid": long - short + 1}
+    if mode not in lengths:
+        raise ValueError(f"convolve: mode must be 'full', 'same' or 'valid', not {mode!r}")
+    work = lengths[mode] * (2 * short + 32) * relative_cost(dtype)
+    inputs = views.ravel(a), views.ravel(b)
+    return dispatch.call(CONVOLVE, inputs, (lengths[mode],), dtype, {"mode": mode}, work=work)
