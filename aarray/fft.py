@@ -6,14 +6,16 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer, as_device
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, Rule
 from aarray.core.operators import Op, relative_cost
 from aarray.ops import batching, composing, creation
 from aarray.ops.elementwise import copying, logic
-from aarray.ops.shape import rearranging
+from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -65,10 +67,35 @@ def _transform(
     batching.spread_along(backend, part, x.shape, cut, _work(out.shape, out.dtype, n))
 
 
-FFT = Op("fft", partial(_transform, "fft"), fills=True)
-IFFT = Op("ifft", partial(_transform, "ifft"), fills=True)
-RFFT = Op("rfft", partial(_transform, "rfft"), fills=True)
-IRFFT = Op("irfft", partial(_transform, "irfft"), fills=True)
+def _resized(g: Array, shape: Shape, axis: int) -> Array:
+    """Undoes the cutting or padding of the input."""
+    missing = shape[axis] - g.shape[axis]
+    if missing > 0:
+        return rearranging.pad(g, {axis: (0, missing)})
+    return views.along(g, axis, slice(shape[axis]))
+
+
+def _fft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+    """A transform's matrix is symmetric, so each rule is a transform again."""
+    return _resized(fft(g, n, axis, norm), shapes[0], axis)
+
+
+def _ifft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+    return _resized(ifft(g, n, axis, norm), shapes[0], axis)
+
+
+def _irfft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+    """Most terms stand for their mirror images too."""
+    terms = ihfft(g, n, axis, norm)
+    cycles = creation.arange(n // 2 + 1, device=g.device)
+    cycles = aa.reshape(cycles, (cycles.size, *[1] * (g.ndim - axis - 1)))
+    return _resized(aa.where(2 * cycles % n == 0, terms, 2 * terms), shapes[0], axis)
+
+
+FFT = Op("fft", partial(_transform, "fft"), fills=True, grad=Rule(_fft_grad, SHAPES))
+IFFT = Op("ifft", partial(_transform, "ifft"), fills=True, grad=Rule(_ifft_grad, SHAPES))
+RFFT = Op("rfft", partial(_transform, "rfft"), fills=True, grad=Rule(_fft_grad, SHAPES))
+IRFFT = Op("irfft", partial(_transform, "irfft"), fills=True, grad=Rule(_irfft_grad, SHAPES))
 
 
 def _as_norm(name: str, norm: str | None) -> str:

@@ -9,10 +9,12 @@ from numpy.linalg import LinAlgError
 
 from aarray.core import dispatch, dtypes, geometry, host, recording
 from aarray.core.devices import Backend, Buffer
+from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, Rule, X, Y
 from aarray.core.operators import Op
 from aarray.ops import composing, creation
 from aarray.ops.elementwise import copying, logic
-from aarray.ops.linalg import contractions
+from aarray.ops.linalg import contractions, gradients
 from aarray.ops.linalg.contractions import tensordot, vecdot
 from aarray.ops.linalg.factorisations import (
     cholesky,
@@ -124,7 +126,7 @@ def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: An
 
 
 #: It only names a gradient rule, which holds where singular values repeat, unlike the SVD's.
-PINV = Op("pinv", NotImplemented)
+PINV = Op("pinv", NotImplemented, grad=Rule(gradients.pinv, X, Y))
 
 
 def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
@@ -136,7 +138,7 @@ def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = N
     wide = composing.widened(a)
     u, values, vh = recording.paused(svd, wide, full_matrices=False)
     kept = _significant("pinv", a, values, rtol if rcond is None else rcond)
-    inverse = matmul(_scaled_adjoint(vh, values, kept), _adjoint(u))
+    inverse = matmul(_scaled_adjoint(vh, values, kept), composing.adjoint(u))
     return composing.cast(recording.derived(PINV, (wide,), {}, inverse), dtype)
 
 
@@ -154,20 +156,20 @@ def _significant(name: str, a: Array, values: Array, rtol: Any) -> Array:
     return logic.greater(values, values[..., :1] * _per_matrix(name, rtol, values))
 
 
-def _adjoint(a: Array) -> Array:
-    return matrix_transpose(composing.conjugated(a))
-
-
 def _scaled_adjoint(vh: Array, values: Array, kept: Array) -> Array:
     """`V / S`, with zeros for the singular values that are not kept."""
-    return _adjoint(vh) * views.expand_dims(1 / logic.where(kept, values, np.inf), -2)
+    return composing.adjoint(vh) * views.expand_dims(1 / logic.where(kept, values, np.inf), -2)
 
 
 def _residuals(backend: Backend, squares: Buffer, rank: Buffer, *, full_rank: int) -> Buffer:
     return squares if rank == full_rank else squares[:0]
 
 
-RESIDUALS = Op("lstsq", _residuals)
+def _residuals_grad(g: Array, shapes: list[Shape], full_rank: int) -> Array | None:
+    return g if g.shape == shapes[0] else None
+
+
+RESIDUALS = Op("lstsq", _residuals, grad=Rule(_residuals_grad, SHAPES))
 
 
 def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
@@ -189,7 +191,7 @@ def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array
     if recording.active():
         solution = matmul(pinv(a, rcond), b)  # For its gradient rule.
     else:
-        solution = matmul(_scaled_adjoint(vh, values, kept), matmul(_adjoint(u), b))
+        solution = matmul(_scaled_adjoint(vh, values, kept), matmul(composing.adjoint(u), b))
     rank, (rows, columns) = reductions.sum(kept), a.shape
     dtype = dtypes.floating(dtype)
     real = dtypes.real_part(dtype)

@@ -17,8 +17,7 @@ from aarray.core import geometry
 from aarray.core.dtypes import BOOL
 from aarray.core.operators import Op
 from aarray.ops import creation
-from aarray.ops.index.index_kernels import GATHER, SCATTER, SCATTER_ADD
-from aarray.ops.index.selection import Selection, select
+from aarray.ops.index.selection import GATHER, SCATTER, SCATTER_ADD, Selection, select
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
-from aarray.autograd import calculus, graph
+from aarray.autograd import graph
 from aarray.autograd.accumulator import Accumulator, dense
-from aarray.autograd.calculus import POSITIONS, Operator, Plan
 from aarray.autograd.graph import AccumulatorAt, Edge, Node
 from aarray.autograd.subarrays import Subarray
 from aarray.core import dtypes, recording
 from aarray.core.chunk import Chunk
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Choice, JointRule, Need, choose
 from aarray.core.handle import is_array
+from aarray.core.operators import Operator
 from aarray.ops import creation
 from aarray.ops.elementwise import arithmetic, copying
 from aarray.ops.reduce import reductions
@@ -111,7 +112,16 @@ class Applied(Node):
     It is made before the operation, so that a write from another thread in between is noticed.
     """
 
-    __slots__ = ("_forms", "_inputs", "_known", "_needs", "_op", "_results", "_site", "_ys")
+    __slots__ = (
+        "_forms",
+        "_inputs",
+        "_op",
+        "_parameters",
+        "_results",
+        "_site",
+        "_transposed",
+        "_ys",
+    )
 
     def __init__(
         self,
@@ -123,47 +133,45 @@ class Applied(Node):
     ) -> None:
         super().__init__(edges)
         self._op, self._site = op, engine.submitted_at()
-        plan = calculus.plan(op, [edge is not None for edge in edges])
-        needs = plan.needs
+        choice = choose(op.grad, [edge is not None for edge in edges])
+        needs = choice.needs
         self._forms = [Form(x) if is_array(x) else None for x in inputs]
-        self._known = {name: value for name, value in parameters.items() if name in needs}
-        if "transposed" in needs:
-            self._known["transposed"] = [*map(_is_transposed, inputs)]
+        self._parameters = parameters
+        self._transposed = [*map(_is_transposed, inputs)] if Need.TRANSPOSED in needs else None
         self._inputs: dict[int, Any] | None = {}
-        for position in self._positions(plan):
+        for position in self._positions(choice):
             x = inputs[position]
             if is_array(x) and x._chunk is overwritten:
                 x = recording.paused(copying.copy, x)
             self._inputs[position] = _Saved(x) if is_array(x) else x
-        self._needs = needs
-        self._ys: list[_Saved] = []
+        self._ys: list[_Saved] | None = [] if Need.Y in needs else None
 
     def note_results(self, results: Sequence[Array]) -> None:
         self._results = [*map(Form, results)] if len(results) > 1 else None
         for form in self._forms:
             if form:
                 form.let_go()
-        if "y" in self._needs:
+        if self._ys is not None:
             self._ys = [*map(_Saved, results)]
 
-    def _positions(self, plan: Plan) -> Iterable[int]:
-        if "inputs" in plan.needs:
+    def _positions(self, choice: Choice) -> Iterable[int]:
+        if Need.INPUTS in choice.needs:
             return range(len(self.edges))
-        if "indices" in plan.needs:
-            return {*plan.positions, *self._index_positions()}
-        return plan.positions
+        if Need.INDICES in choice.needs:
+            return {*choice.positions, *self._index_positions()}
+        return choice.positions
 
     def _index_positions(self) -> list[int]:
         forms = enumerate(self._forms)
         return [at for at, form in forms if form and form.is_index]
 
     def check(self, wanted: Sequence[bool]) -> None:
-        self._check(calculus.plan(self._op, wanted))
+        self._check(choose(self._op.grad, wanted))
 
-    def _check(self, plan: Plan) -> None:
-        positions = self._positions(plan)
+    def _check(self, choice: Choice) -> None:
+        positions = self._positions(choice)
         if self._inputs is None:
-            if positions or "y" in plan.needs:
+            if positions or Need.Y in choice.needs:
                 raise engine.AarrayError(
                     f"backward: an earlier pass released what {self} needs. "
                     "Give that pass retain_graph=True."
@@ -171,7 +179,7 @@ class Applied(Node):
             return
         for position in positions:
             self._require_unchanged("an input", self._inputs[position])
-        for y in self._ys if "y" in plan.needs else ():
+        for y in (Need.Y in choice.needs and self._ys) or ():
             self._require_unchanged("its result", y)
 
     def _require_unchanged(self, what: str, saved: object) -> None:
@@ -184,40 +192,42 @@ class Applied(Node):
     def backward(
         self, gradients: dict[int, Array], wanted: Sequence[bool]
     ) -> Sequence[Array | None]:
-        plan = calculus.plan(self._op, wanted)
-        values = {name: self._value(name, gradients, wanted) for name in plan.needs}
-        found = [
-            rule and rule.function(*[values[name] for name in rule.needs]) for rule in plan.rules
+        choice = choose(self._op.grad, wanted)
+        g = self._head(gradients)
+        values = {need: self._value(need, wanted) for need in choice.needs}
+        found: Any = [
+            rule and rule.function(g, *[values[need] for need in rule.needs], **self._parameters)
+            for rule in choice.rules
         ]
-        self._check(plan)  # Again, since another thread may have written before the rules read.
-        if plan.is_joint:
-            found = found[0]  # type: ignore[assignment]
+        self._check(choice)  # Again, since another thread may have written before the rules read.
+        if isinstance(self._op.grad, JointRule):
+            found = found[0]
         return [
             form.fit(gradient) if want and form and gradient is not None else None
             for form, gradient, want in zip(self._forms, found, wanted, strict=False)
         ]
 
-    def _value(self, name: str, gradients: dict[int, Array], wanted: Sequence[bool]) -> Any:
-        several = self._results
-        match name:
-            case "g" if several:
-                return [
-                    gradients[i] if i in gradients else f.zeros() for i, f in enumerate(several)
-                ]
-            case "g":
-                return gradients[0]
-            case "y":
-                ys = [y.restored(Edge(self, index)) for index, y in enumerate(self._ys)]
-                return ys if several else ys[0]
-            case "inputs":
+    def _head(self, gradients: dict[int, Array]) -> Array | list[Array]:
+        if not self._results:
+            return gradients[0]
+        return [gradients[i] if i in gradients else f.zeros() for i, f in enumerate(self._results)]
+
+    def _value(self, need: Need, wanted: Sequence[bool]) -> Any:
+        match need:
+            case Need.Y:
+                ys = [y.restored(Edge(self, index)) for index, y in enumerate(self._ys or ())]
+                return ys if self._results else ys[0]
+            case Need.INPUTS:
                 return [*map(self._input, range(len(self.edges)))]
-            case "indices":
+            case Need.INDICES:
                 return [*map(self._input, self._index_positions())]
-            case "shapes":
+            case Need.SHAPES:
                 return _Shapes(self._forms)
-            case "wanted":
+            case Need.WANTED:
                 return wanted
-        return self._input(POSITIONS[name]) if name in POSITIONS else self._known.get(name)
+            case Need.TRANSPOSED:
+                return self._transposed
+        return self._input(need)
 
     def _input(self, position: int) -> Any:
         assert self._inputs is not None

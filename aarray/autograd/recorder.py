@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
-from aarray.autograd import calculus, graph, indexed
-from aarray.autograd.calculus import Operator
+from aarray.autograd import graph, indexed
 from aarray.autograd.graph import Edge, Leaf, Node, Refusal, Track
 from aarray.autograd.nodes import Applied, Form, Written
 from aarray.autograd.subarrays import subarray
 from aarray.core import dispatch, recording
 from aarray.core.chunk import Chunk
+from aarray.core.gradients import CONSTANT
 from aarray.core.handle import is_array
-from aarray.core.operators import Op
+from aarray.core.operators import Op, Operator
 from aarray.core.recording import paused
 from aarray.ops.elementwise import arithmetic
 from aarray.ops.elementwise.copying import COPY
-from aarray.ops.index.index_kernels import GATHER
+from aarray.ops.index.selection import GATHER
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 @engine.with_block
 def record() -> Iterator[None]:
     """Record this task's operations on arrays that have `attach_grad`, and on their results."""
-    calculus.load()
     with recording.using(_Recorder()):
         yield
 
@@ -118,13 +117,13 @@ def _node(
 ) -> Node | None:
     """None if the results are constants."""
     edges = [*map(graph.edge_of, inputs)]
-    if not any(edges) or op in calculus.CONSTANT:
+    if not any(edges) or op.grad == CONSTANT:
         return None
     if op is GATHER and indexed.applies(op, inputs):
         return indexed.Gathered(GATHER, inputs, parameters)
-    if op in calculus.RULES:
+    if not isinstance(op.grad, str):
         return Applied(op, inputs, edges, parameters, overwritten)
-    why = f": {calculus.EXEMPT[op]}" if op in calculus.EXEMPT else ""
+    why = op.grad and f": {op.grad}"
     reason = f"{op.name}, called at {engine.where(engine.submitted_at())}, has no gradient{why}"
     return Refusal(edges, f"{reason}. To treat an input as a constant, use detach().")
 

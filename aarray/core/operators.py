@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 from aarray.core import dtypes
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType, OperandType
+from aarray.core.expressions import Code
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Gradient
 
 #: From an operator's name and operand types: the dtype to compute each in, and the result's.
 Typing = Callable[[str, Sequence[OperandType]], tuple[Sequence[DType], DType]]
 
-ELEMENTWISE: dict[str, Elementwise] = {}
+ELEMENTWISE: list[Elementwise] = []
 
 
 class Primitive(enum.Enum):
@@ -59,6 +61,7 @@ class Op:
     row_fold: Elementwise | None = None
     pointwise: bool = False
     primitive: Primitive | None = None
+    grad: Gradient = ""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -73,6 +76,8 @@ class Elementwise:
     name: str
     kernel: str | Callable[..., Any] | None
     typing: Typing
+    grad: Gradient = ""
+    code: Code = Code()  # noqa: RUF009 - it is a tuple.
     cost: float = 1
     may_fail: str = ""
     folds: bool = False
@@ -80,7 +85,10 @@ class Elementwise:
     signatures: dict[tuple[Any, ...], Signature] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        ELEMENTWISE[self.name] = self
+        ELEMENTWISE.append(self)
+
+
+Operator = Op | Elementwise
 
 
 @dataclass(eq=False, slots=True)
@@ -130,7 +138,7 @@ def relative_cost(dtype: DType) -> float:
 
 def forget_signatures() -> None:
     """Call when the default float changes."""
-    for op in ELEMENTWISE.values():
+    for op in ELEMENTWISE:
         op.signatures.clear()
 
 

@@ -112,7 +112,7 @@ def _decode(
     return result
 
 
-DECODE = Op("decode", _decode)
+DECODE = Op("decode", _decode, grad="subtract the mean and divide by the deviation afterwards")
 
 
 def _reader() -> Callable[..., Buffer]:

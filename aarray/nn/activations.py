@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray import random
 from aarray.core import dispatch, dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import FLOAT32, OperandType
+from aarray.core.expressions import Code
+from aarray.core.gradients import B, Rule, X, Y
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise, Primitive
 from aarray.nn.kernels import as_real, floats
+from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic, typing_rules
 
 if TYPE_CHECKING:
@@ -23,6 +27,8 @@ if TYPE_CHECKING:
 #: The tanh form of gelu is x (1 + tanh(x (LINEAR_TERM + CUBIC_TERM x²))) / 2.
 LINEAR_TERM = math.sqrt(2 / math.pi)
 CUBIC_TERM = 0.044715 * LINEAR_TERM
+#: Beyond this the curves are flat even in float64, and the powers of x could overflow.
+_FLAT = 40
 
 
 def _rounded_once(name: str, operands: Sequence[OperandType]) -> typing_rules.Types:
@@ -90,18 +96,91 @@ def _tanh_gelu(xp: Any, x: Buffer) -> Buffer:
     return xp.multiply(_step(xp, x, slope), x, out=slope)
 
 
-SIGMOID = Elementwise("sigmoid", lambda xp, x: _over_logistic(xp, 1, x), _rounded_once, cost=12)
+def _relu_grad(g: Array, y: Array) -> Array:
+    return dispatch.elementwise(WHERE_POSITIVE, (g, y))
+
+
+def _silu_grad(g: Array, x: Array) -> Array:
+    step = sigmoid(composing.widened(x))
+    return g * step * (1 + x * (1 - step))
+
+
+def _normal_density(x: Array) -> Array:
+    return aa.exp(arithmetic.square(x.clip(-_FLAT, _FLAT)) * -0.5) / math.sqrt(math.tau)
+
+
+def _gelu_grad(g: Array, x: Array) -> Array:
+    x = composing.widened(x)
+    return g * (dispatch.elementwise(NORMAL_CDF, (x,)) + x * _normal_density(x))
+
+
+def _tanh_gelu_grad(g: Array, x: Array) -> Array:
+    x = composing.widened(x).clip(-_FLAT, _FLAT)
+    cubic = CUBIC_TERM * x * x
+    step = sigmoid(2 * x * (LINEAR_TERM + cubic))
+    return g * step * (1 + 2 * x * (1 - step) * (LINEAR_TERM + 3 * cubic))
+
+
+SIGMOID = Elementwise(
+    "sigmoid",
+    lambda xp, x: _over_logistic(xp, 1, x),
+    _rounded_once,
+    cost=12,
+    grad=Rule(lambda g, y: g * y * (1 - y), Y),
+    code=Code("1 / (1 + exp(-{0}))", {"s": "sigmoid({0})"}),
+)
 SILU = Elementwise(
-    "silu", lambda xp, x: _over_logistic(xp, x, x), _rounded_once, cost=12, primitive=Primitive.SILU
+    "silu",
+    lambda xp, x: _over_logistic(xp, x, x),
+    _rounded_once,
+    cost=12,
+    primitive=Primitive.SILU,
+    grad=Rule(_silu_grad, X),
+    code=Code("{0} / (1 + exp(-{0}))", {"s": "silu({0})"}),
 )
-GELU = Elementwise("gelu", _gelu, _rounded_once, cost=24, primitive=Primitive.GELU)
+GELU = Elementwise(
+    "gelu",
+    _gelu,
+    _rounded_once,
+    cost=24,
+    primitive=Primitive.GELU,
+    grad=Rule(_gelu_grad, X),
+    code=Code("{0} * normal_cdf({0})", {"s": "gelu({0})"}),
+)
 TANH_GELU = Elementwise(
-    "tanh gelu", _tanh_gelu, _rounded_once, cost=16, primitive=Primitive.TANH_GELU
+    "tanh gelu",
+    _tanh_gelu,
+    _rounded_once,
+    cost=16,
+    primitive=Primitive.TANH_GELU,
+    grad=Rule(_tanh_gelu_grad, X),
+    code=Code("{0} * tanh_cdf({0})", {"s": "gelu_tanh({0})"}),
 )
-NORMAL_CDF = Elementwise("gelu's gradient", _normal_cdf, _rounded_once, cost=24)
-WHERE_POSITIVE = Elementwise("relu's gradient", _where_positive, typing_rules.promoted("f"), cost=4)
+NORMAL_CDF = Elementwise(
+    "gelu's gradient",
+    _normal_cdf,
+    _rounded_once,
+    cost=24,
+    grad=Rule(lambda g, x: g * _normal_density(x), X),
+    code=Code("normal_cdf({0})", {"s": "normal_cdf({0})"}),
+)
+WHERE_POSITIVE = Elementwise(
+    "relu's gradient",
+    _where_positive,
+    typing_rules.promoted("f"),
+    cost=4,
+    grad=Rule(_relu_grad, B),
+    code=Code("{1} > 0 ? {0} : 0", "select({1} > 0, {0}, 0)"),
+)
 #: Its operands are x and 0.
-RELU = Elementwise("relu", "maximum", _like_first, primitive=Primitive.RELU)
+RELU = Elementwise(
+    "relu",
+    "maximum",
+    _like_first,
+    primitive=Primitive.RELU,
+    grad=Rule(_relu_grad, Y),
+    code=arithmetic.MAXIMUM.code,
+)
 
 
 def _target(name: str, x: Any, inplace: bool) -> Array | None:

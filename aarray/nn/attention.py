@@ -55,7 +55,13 @@ def _attention(
 
 
 #: Its inputs are q, k, v and any mask. If `by_token`, the result's heads come after its tokens.
-ATTENTION = Op(_NAME, _attention, fills=True, primitive=Primitive.ATTENTION)
+ATTENTION = Op(
+    _NAME,
+    _attention,
+    fills=True,
+    primitive=Primitive.ATTENTION,
+    grad="while recording, attention is made of operators that have rules",
+)
 
 
 def scaled_dot_product_attention(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from aarray.core import dispatch, geometry
+from aarray.core import dispatch, dtypes, geometry
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, A, B, Rule
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding, unfolding
 from aarray.nn.kernels import floats, present, require_shape
@@ -16,12 +18,44 @@ from aarray.nn.sliding import Slides
 if TYPE_CHECKING:
     from aarray.array import Array
 
-CONV2D = Op("conv2d", unfolding.convolve, fills=True, primitive=Primitive.CONVOLUTION)
-INPUT_GRADIENT = Op("conv2d's input gradient", unfolding.input_gradient, fills=True)
-WEIGHT_GRADIENT = Op("conv2d's weight gradient", unfolding.weight_gradient, fills=True)
+
+def _rule(position: int, transpose: Callable[[], Op], g_first: bool = True) -> Rule:
+    """One operand's gradient is another of the three operators, of `g` and the other operand."""
+
+    def grad(g: Array, other: Array, shapes: list[Shape], window: Slides, groups: int) -> Array:
+        op, inputs = transpose(), [g, other] if g_first else [other, g]
+        dtype = dtypes.promote(op.name, (g.dtype, other.dtype))
+        return _launch(op, inputs, shapes[position], dtype, window, groups)
+
+    return Rule(grad, A if position else B, SHAPES)
 
 
-def launch(
+CONV2D: Op = Op(
+    "conv2d",
+    unfolding.convolve,
+    fills=True,
+    primitive=Primitive.CONVOLUTION,
+    grad=(
+        _rule(0, lambda: INPUT_GRADIENT),
+        _rule(1, lambda: WEIGHT_GRADIENT),
+        Rule(lambda g, **_: g.sum((0, 2, 3))),
+    ),
+)
+INPUT_GRADIENT: Op = Op(
+    "conv2d's input gradient",
+    unfolding.input_gradient,
+    fills=True,
+    grad=(_rule(0, lambda: CONV2D), _rule(1, lambda: WEIGHT_GRADIENT, g_first=False)),
+)
+WEIGHT_GRADIENT: Op = Op(
+    "conv2d's weight gradient",
+    unfolding.weight_gradient,
+    fills=True,
+    grad=(_rule(0, lambda: CONV2D, g_first=False), _rule(1, lambda: INPUT_GRADIENT, g_first=False)),
+)
+
+
+def _launch(
     op: Op, inputs: list[Array], shape: Shape, dtype: DType, window: Slides, groups: int
 ) -> Array:
     """Submit any of the three operators."""
@@ -69,4 +103,4 @@ def conv2d(
         padding = None if padding == "same" else 0
     window = sliding.window_over("conv2d", x, filters.shape[2:], stride, padding, dilation)
     shape = (x.shape[0], count, window[0].count, window[1].count)
-    return launch(CONV2D, [x, filters, *offsets], shape, dtype, window, groups)
+    return _launch(CONV2D, [x, filters, *offsets], shape, dtype, window, groups)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch
 from aarray.core.devices import Backend, Buffer
+from aarray.core.gradients import A, B, Rule
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn.kernels import floats, present, require_shape, widely
+from aarray.ops.composing import as_rows
 from aarray.ops.linalg.products import MATMUL
 
 if TYPE_CHECKING:
@@ -25,7 +27,17 @@ def _linear(
         rows += bias
 
 
-LINEAR = Op("linear", _linear, fills=True, primitive=Primitive.LINEAR)
+LINEAR = Op(
+    "linear",
+    _linear,
+    fills=True,
+    primitive=Primitive.LINEAR,
+    grad=(
+        Rule(lambda g, b: g @ b if g.ndim <= 2 else linear(g, b.T), B),
+        Rule(lambda g, a: as_rows(g).T @ as_rows(a), A),
+        Rule(lambda g: as_rows(g).sum(0)),
+    ),
+)
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Array:

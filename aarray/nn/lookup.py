@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
+from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, B, Rule
 from aarray.core.operators import Op, relative_cost
-from aarray.ops.index.index_kernels import GATHER, INDEX_COST
+from aarray.ops.index.index_kernels import INDEX_COST
+from aarray.ops.index.selection import GATHER
+from aarray.sparse.rows import summed_rows
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -19,7 +25,19 @@ def _embedding(backend: Backend, weight: Buffer, indices: Buffer, **_: Any) -> B
     return GATHER.kernel(backend, weight, indices, axis=0, name="embedding", labels=(0,))
 
 
-EMBEDDING = Op("embedding", _embedding)
+def _table_grad(
+    g: Array, b: Array, shapes: list[Shape], padding_idx: int | None, sparse: bool
+) -> Array:
+    indices = aa.ravel(b)
+    rows = aa.reshape(g, (math.prod(b.shape), g.shape[-1]))
+    if padding_idx is not None:
+        rows = aa.where((indices == padding_idx)[:, None], 0, rows)
+    if sparse:
+        return summed_rows(rows, indices, shapes[0])
+    return aa.add_at(aa.zeros(shapes[0], g.dtype, device=g.device), indices, rows)
+
+
+EMBEDDING = Op("embedding", _embedding, grad=Rule(_table_grad, B, SHAPES))
 
 
 def embedding(

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
+from aarray.core.gradients import A, B, C, Rule
 from aarray.core.operators import Op
 from aarray.nn.kernels import as_real, floats, present, require_shape
-from aarray.nn.probabilities import LOG_SOFTMAX, SOFTMAX, log_softmax
+from aarray.nn.probabilities import LOG_SOFTMAX, SOFTMAX, log_softmax, softmax, softmax_grad
 from aarray.ops import composing
 from aarray.ops.elementwise import logic
 from aarray.ops.index import gathering
@@ -59,9 +61,32 @@ def _gradient(
     return errors
 
 
+def _errors(g: Array, a: Array, b: Array, ignored: int, reduction: str) -> Array:
+    parameters = {"ignored": ignored, "reduction": reduction}
+    return dispatch.call(GRADIENT, (g, a, b), a.shape, a.dtype, parameters)
+
+
+def _errors_for_head(g: Array, b: Array, c: Array, ignored: int, reduction: str) -> Array:
+    one = aa.ones((), g.dtype, device=g.device)
+    return reductions.sum(g * _errors(one, b, c, ignored, reduction), 1)
+
+
+def _errors_for_scores(
+    g: Array, a: Array, b: Array, c: Array, ignored: int, reduction: str
+) -> Array:
+    counts = c.astype("int64") != ignored
+    head = a / reductions.sum(counts).clip(1) if reduction == "mean" else a
+    return softmax_grad(g * aa.where(counts, head, 0)[:, None], softmax(b, 1), 1)
+
+
 #: They take scores (N, C) and classes (N,).
-CROSS_ENTROPY = Op(_NAME, _loss, cost=20)
-GRADIENT = Op("cross_entropy's gradient", _gradient, cost=20)
+CROSS_ENTROPY = Op(_NAME, _loss, cost=20, grad=Rule(_errors, A, B))
+GRADIENT = Op(
+    "cross_entropy's gradient",
+    _gradient,
+    cost=20,
+    grad=(Rule(_errors_for_head, B, C), Rule(_errors_for_scores, A, B, C)),
+)
 
 
 def cross_entropy(

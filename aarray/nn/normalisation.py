@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, recording
 from aarray.core.devices import Backend, Buffer
+from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, Primitive
 from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
@@ -42,8 +44,31 @@ def _batch_norm(
     in_tiles(backend, tile, x, BATCH_NORM.cost)
 
 
+def _batch_norm_grad(
+    g: Array, inputs: list[Array], wanted: list[bool], eps: float
+) -> list[Array | None]:
+    x, mean, variance, weight = map(composing.widened, inputs[:4])
+    g, axes = composing.widened(g), (0, *range(2, x.ndim))
+    column = (x.shape[1],) + (1,) * (x.ndim - 2)
+    inverse = 1 / aa.sqrt(variance + eps)
+    scale = weight * inverse
+    found: list[Array | None] = [g * aa.reshape(scale, column) if wanted[0] else None]
+    if not any(wanted[1:]):
+        return found
+    for_bias = reductions.sum(g, axes)
+    for_weight = reductions.sum(g * (x - aa.reshape(mean, column)), axes) * inverse
+    return [*found, -for_bias * scale, for_weight * scale * inverse * -0.5, for_weight, for_bias]
+
+
 #: Its inputs are x, mean, variance, weight and bias.
-BATCH_NORM = Op("batch_norm", _batch_norm, cost=3, fills=True, primitive=Primitive.BATCH_NORM)
+BATCH_NORM = Op(
+    "batch_norm",
+    _batch_norm,
+    cost=3,
+    fills=True,
+    primitive=Primitive.BATCH_NORM,
+    grad=JointRule(_batch_norm_grad, INPUTS, WANTED),
+)
 
 
 def batch_norm(
@@ -137,8 +162,29 @@ def _layer_norm(
     in_tiles(backend, tile, x, LAYER_NORM.cost)
 
 
+def _layer_norm_grad(
+    g: Array, inputs: list[Array], wanted: list[bool], axes: int, eps: float, scales: bool
+) -> list[Array | None]:
+    def mean(values: Array) -> Array:
+        return reductions.mean(values, tuple(range(g.ndim - axes, g.ndim)), keepdims=True)
+
+    x, g = composing.widened(inputs[0]), composing.widened(g)
+    centred = x - mean(x)
+    inverse = 1 / aa.sqrt(mean(aa.square(centred)) + eps)
+    unit, h = centred * inverse, g * inputs[1] if scales else g
+    for_x = (h - mean(h) - unit * mean(h * unit)) * inverse if wanted[0] else None
+    return [for_x, g * unit if wanted[1] else None, g] if scales else [for_x, g]
+
+
 #: Its inputs are x, then weight if it `scales`, then any bias. It normalises the last `axes` axes.
-LAYER_NORM = Op("layer_norm", _layer_norm, cost=10, fills=True, primitive=Primitive.LAYER_NORM)
+LAYER_NORM = Op(
+    "layer_norm",
+    _layer_norm,
+    cost=10,
+    fills=True,
+    primitive=Primitive.LAYER_NORM,
+    grad=JointRule(_layer_norm_grad, INPUTS, WANTED),
+)
 
 
 def layer_norm(

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, geometry
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import CONSTANT, SHAPES, Rule, X, Y
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding
 from aarray.nn.kernels import floats, in_tiles, widely
@@ -129,12 +131,46 @@ def _adaptive_unpool(backend: Backend, g: Buffer, *, out: Buffer) -> None:
             result[..., members] += source[..., at, None] / (members.stop - members.start)
 
 
-MAX_POOL2D = Op("max_pool2d", _max_pool, fills=True, primitive=Primitive.MAX_POOL)
-WINNERS = Op("max_pool2d's indices", _winners, fills=True)
-AVG_POOL2D = Op("avg_pool2d", _avg_pool, fills=True, primitive=Primitive.AVG_POOL)
-AVG_UNPOOL2D = Op("avg_pool2d's gradient", _avg_unpool, fills=True)
-ADAPTIVE_POOL2D = Op("adaptive_avg_pool2d", _adaptive_pool, fills=True)
-ADAPTIVE_UNPOOL2D = Op("adaptive_avg_pool2d's gradient", _adaptive_unpool, fills=True)
+def _max_pool_grad(g: Array, x: Array, y: Array, window: Slides) -> Array:
+    """The first of the elements that tie gets all of the gradient."""
+    starts = aa.arange(0, x.size, math.prod(x.shape[-2:]), device=g.device)
+    places = winners(x, y, window) + aa.reshape(starts, (*x.shape[:-2], 1, 1))
+    total = aa.zeros(x.size, g.dtype, device=g.device)
+    return aa.reshape(aa.add_at(total, aa.ravel(places), aa.ravel(g)), x.shape)
+
+
+def _by(transpose: Callable[[], Op]) -> Rule:
+    """The rule of a linear operator, whose transpose is an operator too."""
+    return Rule(lambda g, shapes, **given: launch(transpose(), g, shapes[0][-2:], **given), SHAPES)
+
+
+MAX_POOL2D = Op(
+    "max_pool2d",
+    _max_pool,
+    fills=True,
+    primitive=Primitive.MAX_POOL,
+    grad=Rule(_max_pool_grad, X, Y),
+)
+WINNERS = Op("max_pool2d's indices", _winners, fills=True, grad=CONSTANT)
+AVG_POOL2D: Op = Op(
+    "avg_pool2d",
+    _avg_pool,
+    fills=True,
+    primitive=Primitive.AVG_POOL,
+    grad=_by(lambda: AVG_UNPOOL2D),
+)
+AVG_UNPOOL2D: Op = Op(
+    "avg_pool2d's gradient", _avg_unpool, fills=True, grad=_by(lambda: AVG_POOL2D)
+)
+ADAPTIVE_POOL2D: Op = Op(
+    "adaptive_avg_pool2d", _adaptive_pool, fills=True, grad=_by(lambda: ADAPTIVE_UNPOOL2D)
+)
+ADAPTIVE_UNPOOL2D: Op = Op(
+    "adaptive_avg_pool2d's gradient",
+    _adaptive_unpool,
+    fills=True,
+    grad=_by(lambda: ADAPTIVE_POOL2D),
+)
 
 
 def launch(op: Op, x: Array, size: Shape, **parameters: Any) -> Array:

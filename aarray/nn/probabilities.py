@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
+from aarray.core.gradients import Rule, Y
 from aarray.core.operators import Op
 from aarray.nn.kernels import in_tiles, widely
 from aarray.ops import composing
@@ -47,8 +49,20 @@ def _log_softmax(backend: Backend, x: Buffer, *, out: Buffer, axis: int) -> None
     in_tiles(backend, tile, x, LOG_SOFTMAX.cost)
 
 
-SOFTMAX = Op("softmax", _softmax, cost=16, fills=True)
-LOG_SOFTMAX = Op("log_softmax", _log_softmax, cost=16, fills=True)
+def _total(x: Array, axis: int) -> Array:
+    return aa.sum(x, axis, keepdims=True) if x.ndim else x
+
+
+def softmax_grad(g: Array, y: Array, axis: int, masked: bool = False) -> Array:
+    return y * (g - _total(composing.widened(g) * y, axis))
+
+
+def _log_softmax_grad(g: Array, y: Array, axis: int) -> Array:
+    return g - aa.exp(composing.widened(y)) * _total(composing.widened(g), axis)
+
+
+SOFTMAX = Op("softmax", _softmax, cost=16, fills=True, grad=Rule(softmax_grad, Y))
+LOG_SOFTMAX = Op("log_softmax", _log_softmax, cost=16, fills=True, grad=Rule(_log_softmax_grad, Y))
 
 
 def _along(op: Op, input: Any, dim: int, dtype: Any) -> Array:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dtypes, geometry
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -30,10 +32,34 @@ def conjugated(x: Array) -> Array:
     return arithmetic.conj(x) if x.dtype.kind == "c" else x
 
 
+def adjoint(x: Array) -> Array:
+    return conjugated(x).mT
+
+
 def squared_magnitude(x: Array) -> Array:
     if x.dtype.kind != "c":
         return arithmetic.square(x)
     return arithmetic.add(*(arithmetic.square(f(x)) for f in (arithmetic.real, arithmetic.imag)))
+
+
+def as_rows(x: Array) -> Array:
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def products_of_others(rows: Array) -> Array:
+    """For each element, the product of the rest of its row. With no division, zeros do no harm."""
+
+    def before(values: Array) -> Array:
+        return aa.cumulative_prod(values, axis=-1, include_initial=True)[..., :-1]
+
+    return before(rows) * before(rows[..., ::-1])[..., ::-1]
+
+
+def added_along(g: Array, positions: Array, axis: int, length: int) -> Array:
+    """The gradient of `take(x, positions, axis)`, where that axis of `x` has `length`."""
+    shape = (*g.shape[:axis], length, *g.shape[axis + positions.ndim :])
+    total = aa.zeros(shape, g.dtype, device=g.device)
+    return aa.add_at(total, (*[slice(None)] * axis, positions), g)
 
 
 def filled_axes(name: str, x: Array, axis: Any) -> Shape:

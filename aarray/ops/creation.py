@@ -200,7 +200,7 @@ def _arange(backend: Backend, *, start: Any, step: Any, count: int, dtype: DType
     return xp.arange(count, dtype=np.float64) * step + start
 
 
-ARANGE = Op("arange", _arange, cost=8)
+ARANGE = Op("arange", _arange, cost=8, grad="it takes no floating array")
 
 
 def arange(
@@ -227,7 +227,7 @@ def _linspace(backend: Backend, *, dtype: DType, **arguments: Any) -> Buffer:
     return backend.xp.floor(values) if dtypes.kind(dtype) in "iu" else values
 
 
-LINSPACE = Op("linspace", _linspace, cost=8)
+LINSPACE = Op("linspace", _linspace, cost=8, grad="it takes no floating array")
 
 
 def linspace(
@@ -320,7 +320,7 @@ def _eye(backend: Backend, *, out: Buffer, k: int) -> None:
     backend.xp.fill_diagonal(out[:, k:] if k >= 0 else out[-k:], 1)
 
 
-EYE = Op("eye", _eye, fills=True)
+EYE = Op("eye", _eye, fills=True, grad="it takes no floating array")
 
 
 def eye(
@@ -354,7 +354,7 @@ def _one_hot(backend: Backend, indices: Buffer, *, out: Buffer) -> None:
     out.reshape(flat.size, depth)[xp.arange(flat.size), flat] = 1
 
 
-ONE_HOT = Op("one_hot", _one_hot, fills=True)
+ONE_HOT = Op("one_hot", _one_hot, fills=True, grad="it takes no floating array")
 
 
 def one_hot(

@@ -6,10 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dtypes, geometry, host, placement, recording, submission
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.devices import as_device
-from aarray.core.handle import array_of
+from aarray.core.gradients import INPUTS, JointRule, Y
+from aarray.core.handle import array_of, is_array
 from aarray.core.holding import read_only
 from aarray.core.operators import Op
 
@@ -17,9 +19,28 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 
+def _users_grad(
+    g: Array, y: Array, inputs: list[Array], grad: Callable[..., Any]
+) -> list[Array | None]:
+    returned = grad(g, y, *inputs)
+    found = list(returned) if isinstance(returned, list | tuple) else [returned]
+    if len(found) != len(inputs):
+        raise ValueError(f"apply: grad returned {len(found)} gradients for {len(inputs)} arrays")
+    for position, (gradient, x) in enumerate(zip(found, inputs, strict=True)):
+        if gradient is not None:
+            # A copy, since the caller of `autograd.grad` may write to it.
+            own = aa.copy(gradient) if is_array(gradient) else host.copied("apply", gradient)
+            if own.shape != x.shape:
+                raise ValueError(
+                    f"apply: grad returned shape {own.shape} for array {position}, of {x.shape}"
+                )
+            found[position] = own
+    return found
+
+
 # These name the operation on the tape. `_Apply` does the work.
-APPLY = Op("apply", lambda backend, *inputs, fn: fn(*inputs))
-APPLY_WITH_GRAD = Op("apply", APPLY.kernel)
+APPLY = Op("apply", lambda backend, *inputs, fn: fn(*inputs), grad="give it one with grad=")
+APPLY_WITH_GRAD = Op("apply", APPLY.kernel, grad=JointRule(_users_grad, Y, INPUTS))
 
 
 def apply(

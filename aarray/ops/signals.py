@@ -6,8 +6,11 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import FLOAT64
+from aarray.core.gradients import INPUTS, SHAPES, WANTED, A, B, JointRule, Rule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, relative_cost
 from aarray.ops import composing
@@ -50,7 +53,36 @@ def _histogram(
     return sum(counts for counts, _ in parts), parts[0][1]
 
 
-HISTOGRAM = Op("histogram", _histogram, _HISTOGRAM_COST)
+def _histogram_grad(
+    g: list[Array],
+    inputs: list[Array],
+    wanted: list[bool],
+    bins: int | None,
+    limits: Any,
+    weighted: bool,
+) -> list[Array | None]:
+    """Counts change with the values and the edges only in steps."""
+    x = inputs[0]
+    found: list[Array | None] = [None] * len(inputs)
+    if bins is None:
+        found[-1] = g[1]
+    elif limits is None and wanted[0] and x.size:
+        nearness = aa.linspace(0, 1, bins + 1, dtype=FLOAT64, device=g[1].device)
+        is_least, is_greatest = x == x.min(), x == x.max()
+        found[0] = is_least * ((g[1] * (1 - nearness)).sum() / is_least.sum())
+        found[0] = found[0] + is_greatest * ((g[1] * nearness).sum() / is_greatest.sum())
+    if weighted and wanted[1]:
+        # The edges that were returned may have been rounded.
+        x = composing.widened(x)
+        edges = inputs[-1] if bins is None else histogram(x, bins, limits)[1]
+        places = aa.where(x == edges[-1], edges.size - 1, aa.searchsorted(edges, x, "right"))
+        found[1] = aa.take(aa.pad(g[0], 1), places)
+    return found
+
+
+HISTOGRAM = Op(
+    "histogram", _histogram, _HISTOGRAM_COST, grad=JointRule(_histogram_grad, INPUTS, WANTED)
+)
 
 
 def histogram(
@@ -127,7 +159,42 @@ def _interp_work(points: int, knots: int) -> float:
     return (points + knots) * 16 * math.log2(2 * knots)
 
 
-INTERP = Op("interp", _interp, fills=True)
+def _interp_grad(
+    g: Array, inputs: list[Array], left: Any = None, right: Any = None, period: Any = None
+) -> list[Array]:
+    x, knots = (composing.cast(each, FLOAT64) for each in inputs[:2])
+    values, count = composing.widened(inputs[2]), knots.size
+    sources = aa.arange(count, device=g.device)
+    if period is not None:
+        period = abs(period)
+        x, knots = x % period, knots % period
+        sources = aa.pad(aa.argsort(knots), 1, "wrap")
+        knots, values = knots[sources], values[sources]
+        knots = aa.concat([knots[:1] - period, knots[1:-1], knots[-1:] + period])
+    is_below, is_above = x < knots[0], x > knots[-1]
+    if left is not None:
+        g = aa.where(is_below, 0, g)
+    if right is not None:
+        g = aa.where(is_above, 0, g)
+
+    upper = aa.minimum(aa.searchsorted(knots[1:], x, "right") + 1, knots.size - 1)
+    lower = aa.maximum(upper - 1, 0)
+    start = aa.take(knots, lower)
+    width = aa.take(knots, upper) - start
+    is_level = is_below | is_above | (width == 0)
+    width = aa.where(is_level, 1, width)
+    fraction = aa.where(is_level, ~is_below, (aa.where(is_level, start, x) - start) / width)
+    along = aa.real(g * aa.where(is_level, 0, aa.take(values, upper) - aa.take(values, lower)))
+    along = along / width
+
+    def shared(whole: Array) -> Array:
+        total = composing.added_along(whole * (1 - fraction), aa.take(sources, lower), 0, count)
+        return aa.add_at(total, aa.take(sources, upper), whole * fraction)
+
+    return [along, -shared(along), shared(g)]
+
+
+INTERP = Op("interp", _interp, fills=True, grad=JointRule(_interp_grad, INPUTS))
 
 
 def interp(
@@ -167,7 +234,26 @@ def _convolve(backend: Backend, a: Buffer, b: Buffer, *, out: Buffer, mode: str)
     backend.copy(out, backend.xp.convolve(a, b, mode))
 
 
-CONVOLVE = Op("convolve", _convolve, fills=True)
+def _convolve_grad(g: Array, other: Array, length: int, mode: str) -> Array:
+    """The gradient of the operand that has `length`."""
+    short, full = min(length, other.size), length + other.size - 1
+    if mode == "valid":
+        return convolve(g, other[::-1], "full" if length > short else "valid")
+    if mode == "same":
+        start = (short - 1) // 2
+        g = aa.pad(g, (start, full - start - g.size))
+    return convolve(g, other[::-1], "valid")
+
+
+CONVOLVE = Op(
+    "convolve",
+    _convolve,
+    fills=True,
+    grad=(
+        Rule(lambda g, b, shapes, mode: _convolve_grad(g, b, shapes[0][0], mode), B, SHAPES),
+        Rule(lambda g, a, shapes, mode: _convolve_grad(g, a, shapes[1][0], mode), A, SHAPES),
+    ),
+)
 
 
 def convolve(x1: Any, x2: Any, /, mode: str = "full") -> Array:

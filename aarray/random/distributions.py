@@ -6,39 +6,27 @@ A parameter is a Python number or an ndarray.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import dtypes
+import aarray_engine as engine
+from aarray.core import dispatch, dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
+from aarray.core.gradients import INPUTS, WANTED, JointRule, Rule, Y
+from aarray.core.handle import is_array
+from aarray.random import drawing
+from aarray.random.drawing import Domain, Sampler, integer_limits
+from aarray.random.seeding import Key
+
+if TYPE_CHECKING:
+    from aarray.array import Array
 
 _MAX_MEAN = 9e18  # Of a count, which must fit int64.
 _NEGLIGIBLE_DISPERSION = 1e-40
-
-
-class Domain(NamedTuple):
-    description: str
-    holds: Callable[[Any], Any]
-
-
-class Sampler(NamedTuple):
-    name: str
-    #: `(rng, out, *parameters)`. Returns the flat block `out`, filled, or values to cast into it.
-    draw: Callable[..., Buffer]
-    #: From the result's dtype to each parameter's name and domain.
-    domains: Callable[[DType], Mapping[str, Domain]]
-    #: Kinds of dtype that it can give. If integers are among them, the default is int64.
-    kinds: str = "f"
-    #: Per element, in float32 additions.
-    cost: float = 32
-    #: `(dtype, *parameters)` gives a condition on them together, and where it holds.
-    relation: Callable[..., tuple[str, Any]] | None = None
-
-    def named(self, name: str) -> Sampler:
-        return self._replace(name=name)
+_WHOLE = "it draws whole numbers"
 
 
 def _takes(**domains: Domain) -> Callable[[DType], Mapping[str, Domain]]:
@@ -143,10 +131,6 @@ def _dispersed_counts_fit(dtype: DType, mu: Any, alpha: Any) -> tuple[str, Any]:
     return "such that counts fit int64", mu * (1 + 10 * spread) <= _MAX_MEAN
 
 
-def integer_limits(dtype: DType) -> tuple[int, int]:
-    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-
-
 def _integers(excluded: int) -> Sampler:
     """`excluded` is 1 if `high` itself is never drawn, or else 0."""
 
@@ -172,15 +156,89 @@ def _integers(excluded: int) -> Sampler:
     return Sampler("integers", draw, domains, "biu", relation=is_range)
 
 
-UNIFORM = Sampler("uniform", _uniform, _takes(low=FINITE, high=FINITE), relation=_is_finite_range)
-STANDARD_NORMAL = Sampler("standard_normal", _standard_normal, _takes())
-NORMAL = Sampler("normal", _normal, _takes(loc=ANY, scale=NOT_NEGATIVE))
-LOGNORMAL = Sampler("lognormal", _lognormal, _takes(mean=ANY, sigma=NOT_NEGATIVE), cost=48)
-EXPONENTIAL = Sampler("exponential", _exponential, _takes(scale=NOT_NEGATIVE))
-GAMMA = Sampler("gamma", _numpys("gamma"), _takes(shape=NOT_NEGATIVE, scale=NOT_NEGATIVE), cost=128)
-BETA = Sampler("beta", _numpys("beta"), _takes(a=POSITIVE, b=POSITIVE), cost=256)
-POISSON = Sampler("poisson", _numpys("poisson"), _takes(lam=MEAN_COUNT), "iuf", 256)
-BINOMIAL = Sampler("binomial", _binomial, _takes(n=_whole(0, 2**63 - 1), p=PROBABILITY), "iuf", 256)
+# A draw is its standard twin, shifted and scaled, and its key gives that again.
+
+
+def _again(g: Array, sampler: Sampler, key: Key, *parameters: Any) -> Array:
+    """What `key` draws with these parameters. 16-bit floats are drawn as float32."""
+    inputs = [x for x in parameters if is_array(x)]
+    scalars = [None if is_array(x) else x for x in parameters]
+    options = {"sampler": sampler, "scalars": scalars, "key": key}
+    op, dtype = drawing.operator(sampler), dtypes.accumulator(g.dtype)
+    work = g.size * sampler.cost + drawing.SETUP_WORK
+    return dispatch.call(op, inputs, g.shape, dtype, options, device=g.device, work=work)
+
+
+def _of_arrays(scalars: Sequence[Any], *gradients: Array | None) -> list[Array | None]:
+    """The inputs are those parameters that are not scalars."""
+    return [g for g, scalar in zip(gradients, scalars, strict=True) if scalar is None]
+
+
+def _uniform_grad(g: Array, scalars: Sequence[Any], key: Key, **_: Any) -> list[Array | None]:
+    high = g * _again(g, UNIFORM, key, 0, 1)
+    return _of_arrays(scalars, g - high, high)
+
+
+def _normal_grad(g: Array, scalars: Sequence[Any], key: Key, **_: Any) -> list[Array | None]:
+    return _of_arrays(scalars, g, g * _again(g, NORMAL, key, 0, 1))
+
+
+def _gamma_grad(
+    g: Array, inputs: list[Array], wanted: list[bool], scalars: Sequence[Any], key: Key, **_: Any
+) -> list[Array | None]:
+    if scalars[0] is None and wanted[0]:
+        raise engine.AarrayError(
+            "backward: gamma has no gradient for its shape. To treat that as a constant, "
+            "use detach()."
+        )
+    shape = inputs[0] if scalars[0] is None else scalars[0]
+    return _of_arrays(scalars, None, g * _again(g, GAMMA, key, shape, 1))
+
+
+UNIFORM = Sampler(
+    "uniform",
+    _uniform,
+    _takes(low=FINITE, high=FINITE),
+    relation=_is_finite_range,
+    grad=JointRule(_uniform_grad),
+)
+STANDARD_NORMAL = Sampler(
+    "standard_normal", _standard_normal, _takes(), grad="it takes no floating array"
+)
+NORMAL = Sampler(
+    "normal", _normal, _takes(loc=ANY, scale=NOT_NEGATIVE), grad=JointRule(_normal_grad)
+)
+LOGNORMAL = Sampler(
+    "lognormal",
+    _lognormal,
+    _takes(mean=ANY, sigma=NOT_NEGATIVE),
+    cost=48,
+    grad=JointRule(lambda g, y, **given: _normal_grad(g * y, **given), Y),
+)
+EXPONENTIAL: Sampler = Sampler(
+    "exponential",
+    _exponential,
+    _takes(scale=NOT_NEGATIVE),
+    grad=Rule(lambda g, key, **_: g * _again(g, EXPONENTIAL, key, 1)),
+)
+GAMMA = Sampler(
+    "gamma",
+    _numpys("gamma"),
+    _takes(shape=NOT_NEGATIVE, scale=NOT_NEGATIVE),
+    cost=128,
+    grad=JointRule(_gamma_grad, INPUTS, WANTED),
+)
+BETA = Sampler(
+    "beta",
+    _numpys("beta"),
+    _takes(a=POSITIVE, b=POSITIVE),
+    cost=256,
+    grad="its draws are not a smooth function of its parameters",
+)
+POISSON = Sampler("poisson", _numpys("poisson"), _takes(lam=MEAN_COUNT), "iuf", 256, grad=_WHOLE)
+BINOMIAL = Sampler(
+    "binomial", _binomial, _takes(n=_whole(0, 2**63 - 1), p=PROBABILITY), "iuf", 256, grad=_WHOLE
+)
 NEGATIVE_BINOMIAL = Sampler(
     "negative_binomial",
     _numpys("negative_binomial"),
@@ -188,6 +246,7 @@ NEGATIVE_BINOMIAL = Sampler(
     "iuf",
     384,
     _failures_fit,
+    grad=_WHOLE,
 )
 GENERALIZED_NEGATIVE_BINOMIAL = Sampler(
     "generalized_negative_binomial",
@@ -196,6 +255,7 @@ GENERALIZED_NEGATIVE_BINOMIAL = Sampler(
     "iuf",
     384,
     _dispersed_counts_fit,
+    grad=_WHOLE,
 )
 INTEGERS = _integers(excluded=1)
 INTEGERS_WITH_ENDPOINT = _integers(excluded=0)

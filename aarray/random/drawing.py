@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
 from aarray.core.errors import DeviceError
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Gradient
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
-from aarray.random.distributions import Sampler, integer_limits
 from aarray.random.seeding import Key, Keys
 
 if TYPE_CHECKING:
@@ -26,6 +26,29 @@ if TYPE_CHECKING:
 BLOCK = 1 << 18
 #: Making a stream, in float32 additions.
 SETUP_WORK = 32_768
+
+
+class Domain(NamedTuple):
+    description: str
+    holds: Callable[[Any], Any]
+
+
+class Sampler(NamedTuple):
+    name: str
+    #: `(rng, out, *parameters)`. Returns the flat block `out`, filled, or values to cast into it.
+    draw: Callable[..., Buffer]
+    #: From the result's dtype to each parameter's name and domain.
+    domains: Callable[[DType], Mapping[str, Domain]]
+    #: Kinds of dtype that it can give. If integers are among them, the default is int64.
+    kinds: str = "f"
+    #: Per element, in float32 additions.
+    cost: float = 32
+    #: `(dtype, *parameters)` gives a condition on them together, and where it holds.
+    relation: Callable[..., tuple[str, Any]] | None = None
+    grad: Gradient = ""
+
+    def named(self, name: str) -> Sampler:
+        return self._replace(name=name)
 
 
 def draw(
@@ -50,14 +73,17 @@ def draw(
     work = math.prod(shape) * sampler.cost + SETUP_WORK
     with keys.next(place) as key:
         options = {"sampler": sampler, "scalars": scalars, "key": key}
-        op = operator(name)
+        op = operator(sampler)
         return dispatch.call(op, inputs, shape, dtype, options, out=out, device=place, work=work)
 
 
 @functools.cache
-def operator(name: str) -> Op:
-    """One for each sampler, so that it can have a gradient rule."""
-    return Op(name, _kernel, fills=True)
+def operator(sampler: Sampler) -> Op:
+    return Op(sampler.name, _kernel, fills=True, grad=sampler.grad)
+
+
+def integer_limits(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def result_device(name: str, device: str | None, out: Any, operands: Sequence[Any]) -> Device:

@@ -11,11 +11,13 @@ from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer, Device
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import B, Rule
 from aarray.core.operators import Op
+from aarray.ops import composing
 from aarray.ops.elementwise import copying
 from aarray.ops.index import gathering
 from aarray.random import drawing
-from aarray.random.distributions import integer_limits
+from aarray.random.drawing import integer_limits
 from aarray.random.seeding import Key, Keys
 
 if TYPE_CHECKING:
@@ -103,7 +105,12 @@ def _reorder(backend: Backend, target: Buffer, order: Buffer, *, axis: int) -> N
 
 CHOOSE = Op("choice", _choose, fills=True)
 PERMUTE = Op("permutation", _permute, fills=True)
-REORDER = Op("shuffle", _reorder, cost=16)
+REORDER = Op(
+    "shuffle",
+    _reorder,
+    cost=16,
+    grad=Rule(lambda g, b, axis: composing.added_along(g, b, axis, b.size), B),
+)
 
 
 class _Population:

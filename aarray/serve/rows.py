@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.autograd import calculus
 from aarray.core import dispatch, host, recording
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 _WORK_PER_ROW = 1024
+_NO_GRADIENT = "a batch belongs to no caller's tape"
 
 
 def _stack(backend: Backend, *items: Buffer, out: Buffer) -> None:
@@ -32,10 +32,9 @@ def _rows(backend: Backend, batch: Buffer) -> Any:
 
 
 # Dispatch copies a result that is a view of an input, so TAKE and SPLIT give new memory.
-TAKE = Op("batched item", lambda backend, item: item)
-STACK = Op("batched stack", _stack, fills=True)
-SPLIT = Op("batched rows", _rows)
-calculus.exempt("a batch belongs to no caller's tape", TAKE, STACK, SPLIT)
+TAKE = Op("batched item", lambda backend, item: item, grad=_NO_GRADIENT)
+STACK = Op("batched stack", _stack, fills=True, grad=_NO_GRADIENT)
+SPLIT = Op("batched rows", _rows, grad=_NO_GRADIENT)
 
 
 class Item:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import INT64, DType
 from aarray.core.errors import FormatError
 from aarray.core.geometry import Shape
+from aarray.core.gradients import B, C, Rule
 from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op
 from aarray.ops import creation
@@ -117,8 +119,16 @@ def _assemble(
     return made
 
 
+def _at_csr_entries(g: Array, b: Array, c: Array, **_: Any) -> Array:
+    entries = creation.arange(len(b), device=b.device)
+    return g[aa.searchsorted(c, entries, side="right") - 1, b]
+
+
 #: Their inputs are the parts.
-FROM_PARTS = {stype: Op(f"{stype}_array", _assemble) for stype in _LABELS}
+FROM_PARTS = {
+    CSR: Op("csr_array", _assemble, grad=Rule(_at_csr_entries, B, C)),
+    ROW_SPARSE: Op("row_sparse_array", _assemble, grad=Rule(lambda g, b, **_: g[b], B)),
+}
 
 
 def from_parts(

@@ -10,6 +10,7 @@ from aarray.core import dtypes, host, transfer
 from aarray.core.chunk import Chunk
 from aarray.core.devices import as_device
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Rule, X
 from aarray.core.handle import array_of
 from aarray.core.operators import Op
 from aarray.sparse import checking, construction, jobs, library, parts
@@ -19,7 +20,14 @@ from aarray.sparse.parts import CSR, DENSE, Csr
 if TYPE_CHECKING:
     from aarray.array import Array
 
-DATA = Op("data", lambda backend, x: x.data)
+
+def _data_grad(g: Array, x: Array) -> Array:
+    if x.stype == CSR:
+        return construction.csr_array((g, x.indices, x.indptr), shape=x.shape)
+    return construction.row_sparse_array((g, x.indices), shape=x.shape)
+
+
+DATA = Op("data", lambda backend, x: x.data, grad=Rule(_data_grad, X))
 INDICES = Op("indices", lambda backend, x: x.indices)
 INDPTR = Op("indptr", lambda backend, x: x.indptr)
 

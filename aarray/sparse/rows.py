@@ -8,6 +8,7 @@ from aarray.core import geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64
 from aarray.core.geometry import Shape
+from aarray.core.gradients import B, Rule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
 from aarray.ops.index import index_kernels, selection
@@ -37,7 +38,7 @@ def _retain(backend: Backend, x: Value, rows: Value) -> Parts:
     return x.filtered(backend, is_wanted[x.positions(backend)[0]])
 
 
-RETAIN = Op("retain", _retain)
+RETAIN = Op("retain", _retain, grad=Rule(lambda g, b: retain(g, b), B))
 
 
 def retain(x: Any, /, rows: Any) -> Array:
@@ -60,7 +61,7 @@ def _summed_rows(backend: Backend, values: Buffer, indices: Buffer, *, shape: Sh
     return Rows(shape, data, rows)
 
 
-SUMMED_ROWS = Op("summed_rows", _summed_rows)
+SUMMED_ROWS = Op("summed_rows", _summed_rows, grad=Rule(lambda g, b, shape: g[b], B))
 
 
 def summed_rows(values: Array, indices: Array, shape: Any) -> Array:

@@ -2,14 +2,15 @@
 
 import importlib
 import pkgutil
+from functools import partial
 
 import pytest
 
 import aarray as aa
-from aarray.autograd import calculus
+from aarray.core.gradients import Rule
 from aarray.core.operators import ELEMENTWISE, Elementwise, Op
 from aarray.random import distributions, drawing
-from aarray.random.distributions import Sampler
+from aarray.random.drawing import Sampler
 from tests.support import differences
 from tests.support.gradient_problems import (
     CASES,
@@ -63,7 +64,6 @@ def is_dense(module):
 
 def operators():
     """All but those of sparse arrays, and the steps that stand in for reductions in a chain."""
-    calculus.load()
     found, sparse = set(), set()
     for info in pkgutil.walk_packages(aa.__path__, "aarray."):
         if info.name.startswith("aarray.backends.cuda."):  # They import CuPy, and define none.
@@ -72,36 +72,35 @@ def operators():
         own = {each for each in members if isinstance(each, Op | Elementwise)}
         (found if is_dense(info.name) else sparse).update(own)
     samplers = [each for each in vars(distributions).values() if isinstance(each, Sampler)]
-    found |= {drawing.operator(sampler.name) for sampler in samplers}
-    found |= set(ELEMENTWISE.values()) - sparse
+    found |= {drawing.operator(sampler) for sampler in samplers}
+    found |= set(ELEMENTWISE) - sparse
     return {op for op in found if not getattr(op, "folds", False)}
 
 
 def test_every_operator_has_a_rule_or_a_reason():
-    found = operators()
-    settled = calculus.RULES.keys() | calculus.CONSTANT | calculus.EXEMPT.keys()
-    assert {op.name for op in found - settled} == set(WHOLE.split())
+    assert {op.name for op in operators() if op.grad == ""} == set(WHOLE.split())
 
 
-def test_every_rule_is_exercised(monkeypatch):
-    calculus.load()
+def test_every_rule_is_exercised(request):
     idle = {}
 
     def watched(rule, op, position):
-        def function(*arguments):
+        def function(*arguments, **parameters):
             idle.pop((op, position), None)
-            return rule.function(*arguments)
+            return rule.function(*arguments, **parameters)
 
-        if is_dense(getattr(rule.function, "func", rule.function).__module__):
-            idle[op, position] = f"{op.name}, input {position}"
-        return rule._replace(function=function)
+        idle[op, position] = f"{op.name}, input {position}"
+        return type(rule)(function, *rule.needs)
 
-    for op, rules in [*calculus.RULES.items()]:
-        if isinstance(rules, calculus.Rule):
-            rules = watched(rules, op, "any")
-        else:
-            rules = tuple(rule and watched(rule, op, at) for at, rule in enumerate(rules))
-        monkeypatch.setitem(calculus.RULES, op, rules)
+    for op in operators():
+        grad = op.grad
+        request.addfinalizer(partial(object.__setattr__, op, "grad", grad))  # A row is frozen.
+        if isinstance(grad, Rule):
+            grad = watched(grad, op, "any")
+        elif grad and isinstance(grad, tuple):
+            grad = tuple(rule and watched(rule, op, at) for at, rule in enumerate(grad))
+        object.__setattr__(op, "grad", grad)
+    assert idle
 
     for name, problem in PROBLEMS:
         for function, operands in problem:

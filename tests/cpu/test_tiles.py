@@ -55,7 +55,9 @@ def probe():
         return lambda x: dispatch.elementwise(op, (x,))
 
     yield make
-    del dispatch.operators.ELEMENTWISE["probe"]
+    dispatch.operators.ELEMENTWISE[:] = [
+        op for op in dispatch.operators.ELEMENTWISE if op.name != "probe"
+    ]
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:CuPy lacks")
 CASES = [
     case
     for at, case in enumerate(table.CASES)
-    if THOROUGH or at % 6 == 0 or case.name not in ELEMENTWISE
+    if THOROUGH or at % 6 == 0 or case.name not in {op.name for op in ELEMENTWISE}
 ]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.backends import expressions, programs
+from aarray.backends import programs
 from aarray.core.devices import as_device
 from aarray.core.operators import ELEMENTWISE, Program, Step
 from tests.cuda.kernel_cases import REAL_DTYPES, signature, signatures
@@ -72,10 +72,7 @@ def test_every_expression_agrees_with_the_cpu(gpu, dtype):
 
 
 def test_only_these_operators_have_no_expression():
-    named = {
-        op.kernel if isinstance(op.kernel, str) else op.name: op for op in ELEMENTWISE.values()
-    }
-    missing = {n for n, op in named.items() if n not in expressions.EXPRESSIONS and not op.folds}
+    missing = {op.name for op in ELEMENTWISE if not op.code.cuda and not op.folds}
     assert missing == {"nextafter", "round to decimals", "complex expm1", "complex tanh"}
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
-from aarray.backends import expressions, jit
+from aarray.backends import jit
 from aarray.backends.jit import compiling, source, table
 from aarray.backends.jit.compiling import Compiler
 from aarray.core import dispatch
@@ -76,9 +76,9 @@ def test_every_expression_matches_its_kernel(compiler, dtype):
     x, y, z = (edge_values(dtype, seed) for seed in range(3))
     mask, calls = edge_values(np.dtype(bool), 3), {}
     aa.configure(jit=False)
-    for op in ELEMENTWISE.values():
+    for op in ELEMENTWISE:
         name = op.kernel if isinstance(op.kernel, str) else op.name
-        if not getattr(expressions.EXPRESSIONS.get(name), "numba", None) or op.folds:
+        if not op.code.numba:
             continue
         count = ARITY.get(name) or getattr(getattr(np, name, None), "nin", 1)
         operands = (mask if name == "where" else x, y, z)[:count]
@@ -87,10 +87,10 @@ def test_every_expression_matches_its_kernel(compiler, dtype):
         except TypeError:
             continue
         if source.can_compile(op.signatures[tuple(each.dtype for each in operands)]):
-            calls[name] = op, operands
+            calls[op.name] = op, operands
     if dtype == "f4":
-        rows = {name for name, row in expressions.EXPRESSIONS.items() if row.numba}
-        assert rows - set(calls) == {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
+        rows = {op.name for op in ELEMENTWISE if op.code.numba}
+        assert rows - set(calls) == {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert"}
     aa.configure(jit=True)
     assert_same_both_ways(compiler, lambda: [dispatch.elementwise(*c) for c in calls.values()])
     assert len(compiler.launches) == 1

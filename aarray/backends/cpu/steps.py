@@ -13,6 +13,7 @@ from aarray.core import dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.operators import Signature
+from aarray.ops.elementwise.logic import WHERE
 
 # NumPy has deprecated a positional output for these.
 _NEEDS_KEYWORD = frozenset({"maximum", "minimum"})
@@ -44,7 +45,7 @@ def step(signature: Signature) -> Callable[..., object]:
             return lambda x, y, out: ufunc(x, y, out=out)
         return ufunc
 
-    is_plain_choice = signature.op.name == "where" and not casts and not signature.accumulates
+    is_plain_choice = signature.op is WHERE and not casts and not signature.accumulates
     if is_plain_choice and signature.stored == signature.result and signature.stored.itemsize <= 8:
         return partial(_choose, np.dtype(f"u{signature.stored.itemsize}"))
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from aarray.backends import expressions
 from aarray.core import dtypes
 from aarray.core.dtypes import BOOL, FLOAT64, DType
+from aarray.core.expressions import expression
 from aarray.core.operators import Program, Signature
+from aarray.ops.elementwise.arithmetic import ADD
 
 CACHED_KERNELS = 512
 #: Contracting a product and a sum would make a result depend on what was fused.
@@ -75,7 +76,7 @@ class Source(NamedTuple):
 
 def compiles(signature: Signature) -> bool:
     is_complex = any(dtype.kind == "c" for dtype in (*signature.operands, signature.stored))
-    return not is_complex and expressions.for_step(signature, "cuda") is not None
+    return not is_complex and expression(signature.op.code.cuda, signature.computes) is not None
 
 
 def max_slots(ndim: int) -> int:
@@ -143,13 +144,13 @@ def _step(signature: Signature, values: list[str]) -> str:
     """The new value of the output. `values` are the operands' and then its old one."""
     *operands, old = values
     typed = list(map(_cast, operands, signature.operands, signature.computes))
-    form = expressions.for_step(signature, "cuda")
+    form = expression(signature.op.code.cuda, signature.computes)
     dtype = signature.result
     result = _filled(form, typed, signature.computes[0], dtype)
     if signature.accumulates:
         dtype = dtypes.promote(signature.op.name, (signature.result, signature.stored))
         terms = [_cast(old, signature.stored, dtype), _cast(result, signature.result, dtype)]
-        form = expressions.expression("add", dtypes.kind(dtype), "cuda")
+        form = expression(ADD.code.cuda, [dtype])
         result = _filled(form, terms, dtype, dtype)
     return _cast(result, dtype, signature.stored)
 

@@ -17,6 +17,7 @@ from aarray.core.dtypes import DType
 from aarray.core.fperrors import Problems
 from aarray.core.geometry import Shape
 from aarray.core.operators import Program, Signature
+from aarray.ops.elementwise.arithmetic import POW
 from aarray.plan import planner
 
 T = TypeVar("T")
@@ -110,7 +111,7 @@ class CudaKernels:
 def _require_whole_powers(program: Program) -> None:
     """A step whose values can make it fail is never fused, so its operands are stored."""
     signature, inputs, _ = program.steps[0]
-    if signature.op.kernel == "power" and dtypes.kind(signature.result) == "i":
+    if signature.op is POW and signature.may_fail:
         exponent = program.slots[inputs[1]]
         if (exponent if isinstance(exponent, np.ndarray) else exponent.min()) < 0:
             raise ValueError("pow: cannot raise integers to a negative power")

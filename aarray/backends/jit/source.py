@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aarray.backends import expressions
 from aarray.core import dtypes
 from aarray.core.dtypes import DType
+from aarray.core.expressions import expression
 from aarray.core.operators import Signature
+from aarray.ops.elementwise.arithmetic import ADD
 
 # How a slot varies along a row. An unstored one that is wide lives in scratch between passes.
 WIDE, NARROW, SCALAR, UNSTORED_WIDE, UNSTORED_NARROW = "wnsWN"
@@ -36,7 +37,7 @@ def can_compile(signature: Signature) -> bool:
         return False
     if signature.result.kind == "f" and signature.stored == dtypes.UINT64:
         return False
-    return signature.op.folds or expressions.for_step(signature, "numba") is not None
+    return signature.op.folds or expression(signature.op.code.numba, signature.computes) is not None
 
 
 def _name(dtype: DType) -> str:
@@ -165,14 +166,14 @@ class Loop:
 
 
 def _step(signature: Signature, operands: list[str], output: str) -> list[str]:
-    template = expressions.for_step(signature, "numba")
+    template = expression(signature.op.code.numba, signature.computes)
     assert template is not None
     typed = map(_cast, operands, signature.operands, signature.computes)
     value, dtype = _cast(template.format(*typed), None, signature.result), signature.result
     if signature.accumulates:
         total = dtypes.promote(signature.op.name, (dtype, signature.stored))
         terms = _cast(output, signature.stored, total), _cast(value, dtype, total)
-        addition = expressions.expression("add", total.kind, "numba")
+        addition = expression(ADD.code.numba, [total])
         assert addition is not None
         value, dtype = _cast(addition.format(*terms), None, total), total
     return [f"{output} = {_cast(value, dtype, signature.stored)}"]

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dtypes, geometry, host
 from aarray.core.dispatch import elementwise
 from aarray.core.dtypes import OperandType
+from aarray.core.expressions import Code
+from aarray.core.gradients import CONSTANT, A, B, C, Need, Rule, X, Y
 from aarray.core.handle import is_array
-from aarray.core.operators import Elementwise, Primitive
+from aarray.core.operators import Elementwise, Primitive, Typing
 from aarray.ops.elementwise.typing_rules import (
     ALL,
     BITS,
@@ -61,43 +65,243 @@ __all__ = [
     "trunc",
 ]
 
-ADD = Elementwise("add", "add", promoted(ALL), primitive=Primitive.ADD)
-SUBTRACT = Elementwise("subtract", "subtract", promoted(NUMBERS))
-MULTIPLY = Elementwise("multiply", "multiply", promoted(ALL))
-DIVIDE = Elementwise("divide", "divide", floating(ALL), cost=2)
-FLOOR_DIVIDE = Elementwise("floor_divide", "floor_divide", promoted(REALS), cost=32)
-REMAINDER = Elementwise("remainder", "remainder", promoted(REALS), cost=32)
-NEGATIVE = Elementwise("negative", "negative", promoted(NUMBERS))
-POSITIVE = Elementwise("positive", "positive", promoted(NUMBERS))
-ABS = Elementwise("abs", "absolute", promoted(ALL, result=dtypes.real_part), cost=2)
-SIGN = Elementwise("sign", "sign", promoted(NUMBERS), cost=4)
-SQUARE = Elementwise("square", "square", promoted(NUMBERS))
-SQRT = Elementwise("sqrt", "sqrt", floating(ALL), cost=4)
-RECIPROCAL = Elementwise("reciprocal", "reciprocal", floating(ALL), cost=2)
-MAXIMUM = Elementwise("maximum", "maximum", promoted(ORDERED))
-MINIMUM = Elementwise("minimum", "minimum", promoted(ORDERED))
-COPYSIGN = Elementwise("copysign", "copysign", floating(ORDERED), cost=4)
-NEXTAFTER = Elementwise("nextafter", "nextafter", floating(ORDERED), cost=16)
-CEIL = Elementwise("ceil", "ceil", promoted(ORDERED))
-FLOOR = Elementwise("floor", "floor", promoted(ORDERED))
-TRUNC = Elementwise("trunc", "trunc", promoted(ORDERED))
-CONJ = Elementwise("conj", "conjugate", promoted(NUMBERS))
-REAL = Elementwise("real", lambda xp, x: x.real, promoted(ALL, result=dtypes.real_part))
-IMAG = Elementwise("imag", lambda xp, x: x.imag, promoted(ALL, result=dtypes.real_part))
-POW = Elementwise("pow", "power", promoted(NUMBERS), cost=32, may_fail="i")
+
+def as_divisor(x: Array) -> Array:
+    """`x`, fit to divide a numerator that is zero where it is."""
+    return aa.where(x == 0, 1, x)
+
+
+def _like(operand: Any, g: Array) -> Any:
+    """A scalar or an integer array would otherwise be computed on in the default float."""
+    return aa.asarray(operand, g.dtype, device=g.device)
+
+
+def _sign_grad(g: Array, x: Array, y: Array) -> Array | None:
+    if x.dtype.kind != "c":
+        return None
+    return aa.where(x == 0, 0, 1j * imag(g * y) / as_divisor(x))
+
+
+def _base_grad(g: Array, a: Array, b: Any) -> Array:
+    # A power of 0 is constant, even where the base is 0.
+    if isinstance(b, int | float | complex):
+        return g * b * a ** (b - 1 if b else 1)
+    b = _like(b, g)
+    return multiply(g * b, a ** aa.where((b == 0) & (a == 0), 1, b - 1))
+
+
+def _chosen(g: Array, own: Any, other: Any, y: Array) -> Array:
+    """Operands that tie share the gradient."""
+    own, other = _like(own, y), _like(other, y)
+    return aa.where(own == y, aa.where(other == y, g * 0.5, g), 0)
+
+
+def _wrapping(symbol: str) -> Code:
+    """Compilers assume that signed arithmetic never overflows. Unsigned arithmetic wraps."""
+    plain, unsigned = f"{{0}} {symbol} {{1}}", f"np.uint64({{0}}) {symbol} np.uint64({{1}})"
+    cuda = {"biu": f"{{U}}({{0}}) {symbol} {{U}}({{1}})", "f": plain}
+    return Code(cuda, {"iu": unsigned, "bf": plain})
+
+
+def _both(expression: str) -> Code:
+    return Code(expression, expression)
+
+
+def _rounding(name: str, typing: Typing) -> Elementwise:
+    code = Code({"biu": "{0}", "f": f"{name}({{0}})"}, {"biu": "{0}", "f": f"np.{name}({{0}})"})
+    return Elementwise(name, name, typing, CONSTANT, code)
+
+
+def _extreme(name: str, code: Code, cost: float = 1) -> Elementwise:
+    grad = Rule(_chosen, A, B, Y), Rule(_chosen, B, A, Y)
+    return Elementwise(name, name, promoted(ORDERED), grad, code, cost)
+
+
+_UNCHANGED, _NEGATED = Rule(lambda g: g), Rule(lambda g: -g)
+
+
+ADD: Elementwise = Elementwise(
+    "add", "add", promoted(ALL), (_UNCHANGED, _UNCHANGED), _wrapping("+"), primitive=Primitive.ADD
+)
+SUBTRACT: Elementwise = Elementwise(
+    "subtract", "subtract", promoted(NUMBERS), (_UNCHANGED, _NEGATED), _wrapping("-")
+)
+MULTIPLY: Elementwise = Elementwise(
+    "multiply",
+    "multiply",
+    promoted(ALL),
+    (Rule(lambda g, b: g * b, B), Rule(lambda g, a: g * a, A)),
+    _wrapping("*"),
+)
+DIVIDE: Elementwise = Elementwise(
+    "divide",
+    "divide",
+    floating(ALL),
+    (Rule(lambda g, b: g / b, B), Rule(lambda g, b, y: -(g / b) * y, B, Y)),
+    _both("{0} / {1}"),
+    cost=2,
+)
+FLOOR_DIVIDE: Elementwise = Elementwise(
+    "floor_divide",
+    "floor_divide",
+    promoted(REALS),
+    CONSTANT,
+    Code({"iu": "whole_quotient({0}, {1})", "f": "floor_quotient({0}, {1})"}),
+    cost=32,
+)
+REMAINDER: Elementwise = Elementwise(
+    "remainder",
+    "remainder",
+    promoted(REALS),
+    (_UNCHANGED, Rule(lambda g, a, b: -g * (a // b), A, B)),
+    Code({"iu": "floor_rest(whole_rest({0}, {1}), {1})", "f": "float_rest({0}, {1})"}),
+    cost=32,
+)
+FMOD = Elementwise(
+    "fmod",
+    "fmod",
+    promoted(REALS),
+    (_UNCHANGED, Rule(lambda g, a, b, y: -g * round((a - y) / b), A, B, Y)),
+    Code({"iu": "whole_rest({0}, {1})", "f": "fmod({0}, {1})"}),
+    cost=32,
+)
+NEGATIVE = Elementwise(
+    "negative",
+    "negative",
+    promoted(NUMBERS),
+    _NEGATED,
+    Code({"iu": "-{U}({0})", "f": "-{0}"}, {"iu": "-np.uint64({0})", "f": "-{0}"}),
+)
+POSITIVE = Elementwise("positive", "positive", promoted(NUMBERS), _UNCHANGED, _both("{0}"))
+ABS = Elementwise(
+    "abs",
+    "absolute",
+    promoted(ALL, result=dtypes.real_part),
+    Rule(lambda g, x: g * (conj(sign(x)) if x.dtype.kind == "c" else sign(x)), X),
+    Code(
+        {"bu": "{0}", "i": "{0} < 0 ? -{U}({0}) : {U}({0})", "f": "fabs({0})"},
+        {"i": "select({0} < 0, -np.uint64({0}), np.uint64({0}))", "uf": "abs({0})"},
+    ),
+    cost=2,
+)
+SIGN = Elementwise(
+    "sign",
+    "sign",
+    promoted(NUMBERS),
+    Rule(_sign_grad, X, Y),
+    Code("{0} != {0} ? {0} : {T}(({0} > 0) - ({0} < 0))", "sign({0})"),
+    cost=4,
+)
+SQUARE = Elementwise(
+    "square",
+    "square",
+    promoted(NUMBERS),
+    Rule(lambda g, x: g * x * 2, X),
+    Code(
+        {"iu": "{U}({0}) * {U}({0})", "f": "{0} * {0}"},
+        {"iu": "np.uint64({0}) * np.uint64({0})", "f": "{0} * {0}"},
+    ),
+)
+SQRT = Elementwise(
+    "sqrt",
+    "sqrt",
+    floating(ALL),
+    Rule(lambda g, y: g / (y * 2), Y),
+    Code("sqrt({0})", "np.sqrt({0})"),
+    cost=4,
+)
+CBRT = Elementwise(
+    "cbrt",
+    "cbrt",
+    floating(ORDERED),
+    Rule(lambda g, y: g / (y * y * 3), Y),
+    Code("cbrt({0})"),
+    cost=16,
+)
+RECIPROCAL = Elementwise(
+    "reciprocal",
+    "reciprocal",
+    floating(ALL),
+    Rule(lambda g, y: -g * y * y, Y),
+    Code("1 / {0}", "np.float32(1) / {0}"),
+    cost=2,
+)
+POW = Elementwise(
+    "pow",
+    "power",
+    promoted(NUMBERS),
+    (Rule(_base_grad, A, B), Rule(lambda g, a, y: g * y * aa.log(as_divisor(_like(a, g))), A, Y)),
+    Code({"iu": "whole_power({U}({0}), {U}({1}))", "f": "pow({0}, {1})"}),
+    cost=32,
+    may_fail="i",
+)
+COPYSIGN = Elementwise(
+    "copysign",
+    "copysign",
+    floating(ORDERED),
+    Rule(lambda g, a, y: g * sign(a) * sign(y), A, Y),
+    Code("copysign({0}, {1})", "np.copysign({0}, {1})"),
+    cost=4,
+)
+NEXTAFTER = Elementwise(
+    "nextafter", "nextafter", floating(ORDERED), "it steps between neighbouring floats", cost=16
+)
+
+CEIL = _rounding("ceil", promoted(ORDERED))
+FLOOR = _rounding("floor", promoted(ORDERED))
+TRUNC = _rounding("trunc", promoted(ORDERED))
+RINT = _rounding("rint", floating(ALL))
 ROUND = Elementwise(
-    "round", lambda xp, x: xp.rint(x) if x.dtype.kind not in "biu" else x, promoted(ALL)
+    "round",
+    lambda xp, x: xp.rint(x) if x.dtype.kind not in "biu" else x,
+    promoted(ALL),
+    CONSTANT,
+    RINT.code,
 )
-RINT = Elementwise("rint", "rint", floating(ALL))
-CBRT = Elementwise("cbrt", "cbrt", floating(ORDERED), cost=16)
-FMOD = Elementwise("fmod", "fmod", promoted(REALS), cost=32)
-FMAX = Elementwise("fmax", "fmax", promoted(ORDERED), cost=2)
-FMIN = Elementwise("fmin", "fmin", promoted(ORDERED), cost=2)
+
+_PART = promoted(ALL, result=dtypes.real_part)
+CONJ = Elementwise("conj", "conjugate", promoted(NUMBERS), Rule(lambda g: conj(g)), _both("{0}"))
+REAL = Elementwise("real", lambda xp, x: x.real, _PART, _UNCHANGED, _both("{0}"))
+IMAG = Elementwise("imag", lambda xp, x: x.imag, _PART, Rule(lambda g: g * -1j), Code("0"))
+
+
+MAXIMUM = _extreme("maximum", _both("greater_of({0}, {1})"))
+MINIMUM = _extreme("minimum", _both("lesser_of({0}, {1})"))
+FMAX = _extreme("fmax", Code("{0} >= {1} || {1} != {1} ? {0} : {1}"), cost=2)
+FMIN = _extreme("fmin", Code("{0} <= {1} || {1} != {1} ? {0} : {1}"), cost=2)
+
+
+def _passed(test: Callable[..., Any], *needs: Need) -> Rule:
+    return Rule(lambda g, *operands: aa.where(test(*operands), g, 0), *needs)
+
+
+# At a bound, the gradient goes to the value that is clipped.
 CLIP = Elementwise(
-    "clip", lambda xp, x, low, high: xp.clip(x, low, high), promoted(ORDERED), cost=2
+    "clip",
+    lambda xp, x, low, high: xp.clip(x, low, high),
+    promoted(ORDERED),
+    (
+        _passed(lambda x, low, high: (x >= low) & (x <= high), A, B, C),
+        _passed(lambda x, low, high: (x < low) & (low <= high), A, B, C),
+        _passed(lambda x, low, high: (x > high) | (low > high), A, B, C),
+    ),
+    Code("lesser_of(greater_of({0}, {1}), {2})", "lesser_of({2}, greater_of({1}, {0}))"),
+    cost=2,
 )
-CLIP_BELOW = Elementwise("clip from below", "maximum", promoted(ORDERED))
-CLIP_ABOVE = Elementwise("clip from above", "minimum", promoted(ORDERED))
+CLIP_BELOW = Elementwise(
+    "clip from below",
+    "maximum",
+    promoted(ORDERED),
+    (_passed(operator.ge, A, B), _passed(operator.lt, A, B)),
+    MAXIMUM.code,
+)
+CLIP_ABOVE = Elementwise(
+    "clip from above",
+    "minimum",
+    promoted(ORDERED),
+    (_passed(operator.le, A, B), _passed(operator.gt, A, B)),
+    MINIMUM.code,
+)
 
 
 def add(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
@@ -235,7 +439,7 @@ def _round_to_typing(name: str, operands: Sequence[OperandType]) -> Types:
     return (common, dtypes.INT64), common
 
 
-ROUND_TO = Elementwise("round to decimals", _round_to, _round_to_typing, cost=8)
+ROUND_TO = Elementwise("round to decimals", _round_to, _round_to_typing, CONSTANT, cost=8)
 
 
 def round(x: Any, /, decimals: int = 0, out: Array | None = None, *, req: str = "write") -> Array:

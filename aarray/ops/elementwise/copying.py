@@ -14,7 +14,9 @@ from aarray.core import dispatch, dtypes, fperrors, geometry, host, placement, s
 from aarray.core.chunk import Chunk, Ref, may_overlap
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
+from aarray.core.expressions import Code
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Rule
 from aarray.core.handle import array_of, is_array, view_of
 from aarray.core.operators import Elementwise, relative_cost
 from aarray.ops.elementwise.typing_rules import ALL, promoted
@@ -22,7 +24,7 @@ from aarray.ops.elementwise.typing_rules import ALL, promoted
 if TYPE_CHECKING:
     from aarray.array import Array
 
-COPY = Elementwise("copy", None, promoted(ALL))
+COPY = Elementwise("copy", None, promoted(ALL), grad=Rule(lambda g: g), code=Code("{0}", "{0}"))
 
 
 def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:

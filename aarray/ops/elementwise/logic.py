@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -10,8 +11,10 @@ import numpy as np
 from aarray.core import dtypes, host
 from aarray.core.dispatch import elementwise
 from aarray.core.dtypes import BOOL, FLOAT64, OperandType
+from aarray.core.expressions import Code
+from aarray.core.gradients import A, Rule, X
 from aarray.core.handle import is_array
-from aarray.core.operators import Elementwise
+from aarray.core.operators import Elementwise, Typing
 from aarray.ops import inspection
 from aarray.ops.elementwise import copying
 from aarray.ops.elementwise.typing_rules import (
@@ -58,29 +61,72 @@ __all__ = [
     "where",
 ]
 
-EQUAL = Elementwise("equal", "equal", comparison)
-NOT_EQUAL = Elementwise("not_equal", "not_equal", comparison)
-LESS = Elementwise("less", "less", comparison)
-LESS_EQUAL = Elementwise("less_equal", "less_equal", comparison)
-GREATER = Elementwise("greater", "greater", comparison)
-GREATER_EQUAL = Elementwise("greater_equal", "greater_equal", comparison)
-LOGICAL_AND = Elementwise("logical_and", "logical_and", logical)
-LOGICAL_OR = Elementwise("logical_or", "logical_or", logical)
-LOGICAL_XOR = Elementwise("logical_xor", "logical_xor", logical)
-LOGICAL_NOT = Elementwise("logical_not", "logical_not", logical)
-BITWISE_AND = Elementwise("bitwise_and", "bitwise_and", promoted(BITS))
-BITWISE_OR = Elementwise("bitwise_or", "bitwise_or", promoted(BITS))
-BITWISE_XOR = Elementwise("bitwise_xor", "bitwise_xor", promoted(BITS))
-BITWISE_INVERT = Elementwise("bitwise_invert", "invert", promoted(BITS))
-BITWISE_LEFT_SHIFT = Elementwise("bitwise_left_shift", "left_shift", promoted(INTEGERS))
-BITWISE_RIGHT_SHIFT = Elementwise("bitwise_right_shift", "right_shift", promoted(INTEGERS))
-ISNAN = Elementwise("isnan", "isnan", predicate(ALL))
-ISINF = Elementwise("isinf", "isinf", predicate(ALL))
-ISFINITE = Elementwise("isfinite", "isfinite", predicate(ALL))
-SIGNBIT = Elementwise(
-    "signbit", "signbit", promoted(ORDERED, dtypes.floating, lambda _: dtypes.BOOL)
+
+def _infix(name: str, typing: Typing, cuda: str, numba: str = "") -> Elementwise:
+    """One that the compilers write with a symbol. It gives no floats, so it has no gradient."""
+    return Elementwise(
+        name, name, typing, code=Code(f"{{0}} {cuda} {{1}}", f"{{0}} {numba or cuda} {{1}}")
+    )
+
+
+EQUAL = _infix("equal", comparison, "==")
+NOT_EQUAL = _infix("not_equal", comparison, "!=")
+LESS = _infix("less", comparison, "<")
+LESS_EQUAL = _infix("less_equal", comparison, "<=")
+GREATER = _infix("greater", comparison, ">")
+GREATER_EQUAL = _infix("greater_equal", comparison, ">=")
+LOGICAL_AND = _infix("logical_and", logical, "&&", numba="&")
+LOGICAL_OR = _infix("logical_or", logical, "||", numba="|")
+LOGICAL_XOR = _infix("logical_xor", logical, "!=", numba="^")
+LOGICAL_NOT = Elementwise("logical_not", "logical_not", logical, code=Code("!{0}", "not {0}"))
+BITWISE_AND = _infix("bitwise_and", promoted(BITS), "&")
+BITWISE_OR = _infix("bitwise_or", promoted(BITS), "|")
+BITWISE_XOR = _infix("bitwise_xor", promoted(BITS), "^")
+BITWISE_INVERT = Elementwise(
+    "bitwise_invert",
+    "invert",
+    promoted(BITS),
+    code=Code({"b": "!{0}", "iu": "~{0}"}, {"b": "not {0}", "iu": "~{0}"}),
 )
-WHERE = Elementwise("where", lambda xp, c, x1, x2: xp.where(c, x1, x2), selection, cost=4)
+BITWISE_LEFT_SHIFT = Elementwise(
+    "bitwise_left_shift",
+    "left_shift",
+    promoted(INTEGERS),
+    code=Code("{U}({1}) < 8 * sizeof({T}) ? {U}({0}) << {1} : 0"),
+)
+BITWISE_RIGHT_SHIFT = Elementwise(
+    "bitwise_right_shift",
+    "right_shift",
+    promoted(INTEGERS),
+    code=Code("{U}({1}) < 8 * sizeof({T}) ? {0} >> {1} : -({0} < 0)"),
+)
+ISNAN = Elementwise("isnan", "isnan", predicate(ALL), code=Code("{0} != {0}", "{0} != {0}"))
+ISINF = Elementwise(
+    "isinf",
+    "isinf",
+    predicate(ALL),
+    code=Code({"biu": "false", "f": "isinf({0})"}, {"f": "abs({0}) == np.inf"}),
+)
+ISFINITE = Elementwise(
+    "isfinite",
+    "isfinite",
+    predicate(ALL),
+    code=Code({"biu": "true", "f": "isfinite({0})"}, {"f": "abs({0}) < np.inf"}),
+)
+SIGNBIT = Elementwise(
+    "signbit",
+    "signbit",
+    promoted(ORDERED, dtypes.floating, lambda _: BOOL),
+    code=Code("signbit({0})", "reinterpret({0}) < 0"),
+)
+WHERE = Elementwise(
+    "where",
+    lambda xp, c, x1, x2: xp.where(c, x1, x2),
+    selection,
+    (None, Rule(lambda g, a: where(a, g, 0), A), Rule(lambda g, a: where(a, 0, g), A)),
+    Code("{0} ? {1} : {2}", "select({0}, {1}, {2})"),
+    cost=4,
+)
 
 
 def equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
@@ -239,7 +285,13 @@ def _isclose_typing(name: str, operands: Sequence[OperandType]) -> Types:
     return (common, common, dtypes.real_part(common), dtypes.real_part(common), BOOL), BOOL
 
 
-ISCLOSE = Elementwise("isclose", _isclose, _isclose_typing, cost=16)
+ISCLOSE = Elementwise(
+    "isclose",
+    _isclose,
+    _isclose_typing,
+    cost=16,
+    code=Code("is_close({0}, {1}, {2}, {3}) || ({4} && {0} != {0} && {1} != {1})"),
+)
 
 
 def isclose(
@@ -284,7 +336,31 @@ def _nan_to_num_typing(name: str, operands: Sequence[OperandType]) -> Types:
     return (dtype, *[dtypes.real_part(dtype)] * 3), dtype
 
 
-NAN_TO_NUM = Elementwise("nan_to_num", _nan_to_num, _nan_to_num_typing, cost=16)
+def _by_parts(g: Array, x: Array, test: Any) -> Array:
+    """`g` where `test` holds, for the real and imaginary parts apart."""
+    if x.dtype.kind != "c":
+        return where(test(x), g, 0)
+    return where(test(x.real), g.real, 0) + 1j * where(test(x.imag), g.imag, 0)
+
+
+def _replacement(g: Array, x: Array, test: Any) -> Array:
+    found = _by_parts(g, x, test)
+    return found.real - found.imag if x.dtype.kind == "c" else found
+
+
+NAN_TO_NUM = Elementwise(
+    "nan_to_num",
+    _nan_to_num,
+    _nan_to_num_typing,
+    cost=16,
+    grad=(
+        Rule(lambda g, x: _by_parts(g, x, isfinite), X),
+        Rule(lambda g, x: _replacement(g, x, isnan), X),
+        Rule(lambda g, x: _replacement(g, x, lambda part: part == math.inf), X),
+        Rule(lambda g, x: _replacement(g, x, lambda part: part == -math.inf), X),
+    ),
+    code=Code({"f": "{0} != {0} ? {1} : !isinf({0}) ? {0} : {0} > 0 ? {2} : {3}"}),
+)
 
 
 def nan_to_num(

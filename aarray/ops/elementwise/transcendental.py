@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dtypes, host
 from aarray.core.dispatch import elementwise
+from aarray.core.expressions import Code
+from aarray.core.gradients import A, B, Gradient, Rule, X, Y
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise
-from aarray.ops.elementwise.typing_rules import (
-    ALL,
-    ORDERED,
-    floating,
-)
+from aarray.ops.elementwise.arithmetic import as_divisor, sqrt
+from aarray.ops.elementwise.typing_rules import ALL, ORDERED, floating
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -45,30 +45,73 @@ __all__ = [
     "tanh",
 ]
 
-EXP = Elementwise("exp", "exp", floating(ALL), cost=8)
-EXP2 = Elementwise("exp2", "exp2", floating(ALL), cost=8)
-EXPM1 = Elementwise("expm1", "expm1", floating(ALL), cost=16)
-LOG = Elementwise("log", "log", floating(ALL), cost=8)
-LOG1P = Elementwise("log1p", "log1p", floating(ALL), cost=16)
-LOG2 = Elementwise("log2", "log2", floating(ALL), cost=16)
-LOG10 = Elementwise("log10", "log10", floating(ALL), cost=16)
-LOGADDEXP = Elementwise("logaddexp", "logaddexp", floating(ORDERED), cost=64)
-SIN = Elementwise("sin", "sin", floating(ALL), cost=16)
-COS = Elementwise("cos", "cos", floating(ALL), cost=16)
-TAN = Elementwise("tan", "tan", floating(ALL), cost=16)
-ASIN = Elementwise("asin", "arcsin", floating(ALL), cost=16)
-ACOS = Elementwise("acos", "arccos", floating(ALL), cost=16)
-ATAN = Elementwise("atan", "arctan", floating(ALL), cost=16)
-ATAN2 = Elementwise("atan2", "arctan2", floating(ORDERED), cost=32)
-HYPOT = Elementwise("hypot", "hypot", floating(ORDERED), cost=32)
-DEG2RAD = Elementwise("deg2rad", "deg2rad", floating(ORDERED), cost=4)
-RAD2DEG = Elementwise("rad2deg", "rad2deg", floating(ORDERED), cost=4)
-SINH = Elementwise("sinh", "sinh", floating(ALL), cost=16)
-COSH = Elementwise("cosh", "cosh", floating(ALL), cost=16)
-TANH = Elementwise("tanh", "tanh", floating(ALL), cost=8)
-ASINH = Elementwise("asinh", "arcsinh", floating(ALL), cost=16)
-ACOSH = Elementwise("acosh", "arccosh", floating(ALL), cost=16)
-ATANH = Elementwise("atanh", "arctanh", floating(ALL), cost=16)
+
+def _unary(
+    name: str, grad: Rule, cost: float = 16, ufunc: str = "", numba: bool = False
+) -> Elementwise:
+    """A function that C has under this name, as `jit/functions.py` does for float32 if `numba`."""
+    call = f"{name}({{0}})"
+    return Elementwise(
+        name, ufunc or name, floating(ALL), grad, Code(call, {"s": call} if numba else ""), cost
+    )
+
+
+def _real(name: str, ufunc: str, grad: Gradient, cuda: str, cost: float) -> Elementwise:
+    return Elementwise(name, ufunc, floating(ORDERED), grad, Code(cuda), cost)
+
+
+EXP = _unary("exp", Rule(lambda g, y: g * y, Y), cost=8, numba=True)
+EXP2 = _unary("exp2", Rule(lambda g, y: g * y * math.log(2), Y), cost=8, numba=True)
+EXPM1 = _unary("expm1", Rule(lambda g, x: g * exp(x), X), numba=True)
+LOG = _unary("log", Rule(lambda g, x: g / x, X), cost=8, numba=True)
+LOG1P = _unary("log1p", Rule(lambda g, x: g / (x + 1), X), numba=True)
+LOG2 = _unary("log2", Rule(lambda g, x: g / (x * math.log(2)), X), numba=True)
+LOG10 = _unary("log10", Rule(lambda g, x: g / (x * math.log(10)), X), numba=True)
+SIN = _unary("sin", Rule(lambda g, x: g * cos(x), X))
+COS = _unary("cos", Rule(lambda g, x: -g * sin(x), X))
+TAN = _unary("tan", Rule(lambda g, y: g * (1 + y * y), Y))
+ASIN = _unary("asin", Rule(lambda g, x: g / sqrt(1 - x * x), X), ufunc="arcsin")
+ACOS = _unary("acos", Rule(lambda g, x: -g / sqrt(1 - x * x), X), ufunc="arccos")
+ATAN = _unary("atan", Rule(lambda g, x: g / (1 + x * x), X), ufunc="arctan")
+SINH = _unary("sinh", Rule(lambda g, x: g * cosh(x), X))
+COSH = _unary("cosh", Rule(lambda g, x: g * sinh(x), X))
+TANH = _unary("tanh", Rule(lambda g, y: g * (1 - y * y), Y), cost=8, numba=True)
+ASINH = _unary("asinh", Rule(lambda g, y: g / cosh(y), Y), ufunc="arcsinh")
+ACOSH = _unary("acosh", Rule(lambda g, y: g / sinh(y), Y), ufunc="arccosh")
+ATANH = _unary("atanh", Rule(lambda g, x: g / (1 - x * x), X), ufunc="arctanh")
+DEG2RAD = _real(
+    "deg2rad", "deg2rad", Rule(lambda g: deg2rad(g)), "{0} * {T}(0.017453292519943295)", cost=4
+)
+RAD2DEG = _real(
+    "rad2deg", "rad2deg", Rule(lambda g: rad2deg(g)), "{0} * {T}(57.29577951308232)", cost=4
+)
+LOGADDEXP = _real(
+    "logaddexp",
+    "logaddexp",
+    (Rule(lambda g, a, y: g * exp(a - y), A, Y), Rule(lambda g, b, y: g * exp(b - y), B, Y)),
+    "log_add_exp({0}, {1})",
+    cost=64,
+)
+ATAN2 = _real(
+    "atan2",
+    "arctan2",
+    (
+        Rule(lambda g, a, b: g * b / as_divisor(hypot(a, b)) ** 2, A, B),
+        Rule(lambda g, a, b: -g * a / as_divisor(hypot(a, b)) ** 2, A, B),
+    ),
+    "atan2({0}, {1})",
+    cost=32,
+)
+HYPOT = _real(
+    "hypot",
+    "hypot",
+    (
+        Rule(lambda g, a, y: g * (a / as_divisor(y)), A, Y),
+        Rule(lambda g, b, y: g * (b / as_divisor(y)), B, Y),
+    ),
+    "hypot({0}, {1})",
+    cost=32,
+)
 
 
 def _complex_expm1(xp: Any, x: Any) -> Any:
@@ -83,8 +126,8 @@ def _complex_tanh(xp: Any, x: Any) -> Any:
 
 
 # At zeros and infinities, NumPy's own results differ from the standard's.
-COMPLEX_EXPM1 = Elementwise("complex expm1", _complex_expm1, floating(ALL), cost=64)
-COMPLEX_TANH = Elementwise("complex tanh", _complex_tanh, floating(ALL), cost=64)
+COMPLEX_EXPM1 = Elementwise("complex expm1", _complex_expm1, floating(ALL), EXPM1.grad, cost=64)
+COMPLEX_TANH = Elementwise("complex tanh", _complex_tanh, floating(ALL), TANH.grad, cost=64)
 
 
 def _by_kind(real: Elementwise, complex: Elementwise, x: Any, out: Array | None, req: str) -> Array:
@@ -100,7 +143,14 @@ def _erf(xp: Any, x: Any) -> Any:
     return erf(x.astype(dtypes.accumulator(x.dtype), copy=False))
 
 
-ERF = Elementwise("erf", _erf, floating(ORDERED), cost=64)
+ERF = Elementwise(
+    "erf",
+    _erf,
+    floating(ORDERED),
+    Rule(lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)), X),
+    Code("erf({0})", {"s": "erf({0})"}),
+    cost=64,
+)
 
 
 def erf(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:

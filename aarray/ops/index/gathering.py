@@ -12,8 +12,7 @@ from aarray.core.handle import is_array, known_shape, view_of
 from aarray.ops import creation
 from aarray.ops.elementwise import arithmetic, copying
 from aarray.ops.index import indexing
-from aarray.ops.index.index_kernels import SCATTER, SCATTER_ADD
-from aarray.ops.index.selection import Selection, as_index, select
+from aarray.ops.index.selection import SCATTER, SCATTER_ADD, Selection, as_index, select
 from aarray.ops.shape import views
 
 if TYPE_CHECKING:

@@ -18,7 +18,6 @@ from aarray.core import dtypes, geometry
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64
 from aarray.core.geometry import Shape
-from aarray.core.operators import Op
 
 #: The cost of following one index, which is likely to miss the cache.
 INDEX_COST = 16
@@ -77,7 +76,7 @@ def _as_positions(
     return x, positions
 
 
-def _gather(backend: Backend, x: Buffer, *indices: Buffer, axis: int, **naming: Any) -> Buffer:
+def gather(backend: Backend, x: Buffer, *indices: Buffer, axis: int, **naming: Any) -> Buffer:
     xp = backend.xp
     out = backend.empty(_checked_shape(xp, x, indices, axis, **naming), x.dtype)
     if not out.size:
@@ -121,7 +120,7 @@ def _trimmed(values: Buffer, ndim: int) -> Buffer:
     return values
 
 
-def _scatter(
+def scatter(
     backend: Backend, target: Buffer, values: Buffer, *indices: Buffer, axis: int, **_: Any
 ) -> None:
     xp, values = backend.xp, _trimmed(values, 0)
@@ -151,7 +150,7 @@ def _last_of_each(
     return values.reshape(*before, len(last), *after).take(last, axis).reshape(values.shape)
 
 
-def _scatter_add(
+def scatter_add(
     backend: Backend, target: Buffer, values: Buffer, *indices: Buffer, axis: int, **_: Any
 ) -> None:
     xp = backend.xp
@@ -203,10 +202,3 @@ def unravelled(flat: Buffer, lengths: Shape) -> tuple[Buffer, ...]:
         flat, coordinate = divmod(flat, length)
         coordinates.append(coordinate)
     return (flat, *reversed(coordinates))
-
-
-#: Takes `x, *indices`.
-GATHER = Op("gather", _gather, cost=2)
-#: These two change their target, and take `values, *indices`.
-SCATTER = Op("scatter", _scatter, cost=4)
-SCATTER_ADD = Op("scatter_add", _scatter_add, cost=16)

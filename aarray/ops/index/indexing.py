@@ -12,8 +12,8 @@ from aarray.core.dtypes import BOOL
 from aarray.core.handle import Handle, is_array, view_of
 from aarray.ops.elementwise import copying
 from aarray.ops.index import selection
-from aarray.ops.index.index_kernels import SCATTER, axes_taken
-from aarray.ops.index.selection import Selection
+from aarray.ops.index.index_kernels import axes_taken
+from aarray.ops.index.selection import SCATTER, Selection
 
 if TYPE_CHECKING:
     from aarray.array import Array

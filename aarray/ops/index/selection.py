@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, host
 from aarray.core.dtypes import BOOL, INT64
 from aarray.core.geometry import Shape
+from aarray.core.gradients import INDICES, SHAPES, WANTED, Rule
 from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.elementwise import copying
 from aarray.ops.index import index_kernels
-from aarray.ops.index.index_kernels import GATHER, INDEX_COST
+from aarray.ops.index.index_kernels import INDEX_COST
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -110,3 +112,73 @@ def select(name: str, x: Array, indices: Sequence[Any], axis: int, labels: Shape
     if unknown_picks:
         return Selection(x, arrays, parameters, None, row, max(math.prod(block), 1) * unknown_picks)
     return Selection(x, arrays, parameters, (*x.shape[:axis], *block, *row), row, math.prod(block))
+
+
+def _is_lone_mask(indices: list[Array]) -> bool:
+    """Such a selection names no element twice."""
+    return len(indices) == 1 and indices[0].dtype == BOOL
+
+
+def _gather_grad(
+    g: Array, indices: list[Array], shapes: list[Shape], axis: int, labels: Shape, name: str
+) -> Array:
+    total = aa.zeros(shapes[0], g.dtype, device=g.device)
+    op = SCATTER if _is_lone_mask(indices) else SCATTER_ADD
+    select(name, total, indices, axis, labels).write(op, g)
+    return total
+
+
+def _unwritten(
+    g: Array, indices: list[Array], wanted: list[bool], axis: int, labels: Shape, name: str
+) -> Array:
+    kept = copying.copy(g)
+    indices = indices[2 - len(wanted) :]  # The values may be integers too.
+    select(name, kept, indices, axis, labels).write(SCATTER, aa.zeros((), g.dtype, device=g.device))
+    return kept
+
+
+def _added(
+    g: Array, indices: list[Array], shapes: list[Shape], axis: int, labels: Shape, name: str
+) -> Array:
+    row = g.shape[axis + len(labels) :]
+    is_one_for_all = shapes[1][::-1][len(row) : len(row) + 1] in ((), (1,))
+    if not (_is_lone_mask(indices) and is_one_for_all and indices[0].size):
+        return select(name, g, indices, axis, labels).read()
+    # This needs no count of the mask, so nothing waits for it.
+    mask = aa.reshape(indices[0], indices[0].shape + (1,) * len(row))
+    total = aa.sum(aa.where(mask, g, 0), tuple(range(axis, axis + len(labels))))
+    return aa.expand_dims(total, axis)
+
+
+def _written(
+    g: Array, indices: list[Array], shapes: list[Shape], axis: int, labels: Shape, name: str
+) -> Array:
+    """Of several writes to one element, only the last counts."""
+    found = _added(g, indices, shapes, axis, labels, name)
+    if _is_lone_mask(indices):
+        return found
+    end = axis + len(labels)
+    block = found.shape[axis : found.ndim - (g.ndim - end)]
+    turns = aa.reshape(aa.arange(math.prod(block), dtype=INT64, device=g.device), block)
+    table = aa.empty(g.shape[axis:end], INT64, device=g.device)
+    latest = select(name, table, indices, 0, labels)
+    latest.write(SCATTER, turns)
+    is_last = aa.reshape(latest.read() == turns, block + (1,) * (g.ndim - end))
+    return aa.where(is_last, found, 0)
+
+
+#: Takes `x, *indices`.
+GATHER = Op("gather", index_kernels.gather, cost=2, grad=Rule(_gather_grad, INDICES, SHAPES))
+#: These two change their target, and take `values, *indices`.
+SCATTER = Op(
+    "scatter",
+    index_kernels.scatter,
+    cost=4,
+    grad=(Rule(_unwritten, INDICES, WANTED), Rule(_written, INDICES, SHAPES)),
+)
+SCATTER_ADD = Op(
+    "scatter_add",
+    index_kernels.scatter_add,
+    cost=16,
+    grad=(Rule(lambda g, **_: g), Rule(_added, INDICES, SHAPES)),
+)

@@ -12,8 +12,10 @@ from aarray.core import dispatch
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import WANTED, A, JointRule, Rule, X, Y
 from aarray.core.operators import Op
 from aarray.ops import batching, composing
+from aarray.ops.linalg import gradients
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -27,7 +29,7 @@ def _work(shape: Shape, cost: float) -> float:
     return cost * math.prod(shape[:-2]) * (math.prod(shape[-2:]) * (min(shape[-2:]) + 64) + 512)
 
 
-def _factorisation(name: str, routine: Callable[..., Any], cost: float) -> Op:
+def _factorisation(name: str, routine: Callable[..., Any], cost: float, grad: Rule) -> Op:
     """`routine(backend, work, *matrices, **parameters)` handles a part of the batch."""
 
     def kernel(backend: Backend, *inputs: Buffer, **parameters: Any) -> Any:
@@ -47,7 +49,7 @@ def _factorisation(name: str, routine: Callable[..., Any], cost: float) -> Op:
             return [backend.xp.concatenate(each, axis) for each in zip(*parts, strict=True)]
         return backend.xp.concatenate(parts, axis)
 
-    return Op(name, kernel, cost)
+    return Op(name, kernel, cost, grad=grad)
 
 
 def run(
@@ -148,18 +150,31 @@ def _eigvals(backend: Backend, work: float, a: Buffer) -> Buffer:
 
 
 CHOLESKY = _factorisation(
-    "cholesky", lambda backend, _, a, upper: backend.xp.linalg.cholesky(a, upper=upper), 0.25
+    "cholesky",
+    lambda backend, _, a, upper: backend.xp.linalg.cholesky(a, upper=upper),
+    0.25,
+    Rule(gradients.cholesky, Y),
 )
-INV = _factorisation("inv", lambda backend, _, a: backend.xp.linalg.inv(a), 1)
-SOLVE = _factorisation("solve", _solve, 0.25)
-DET = _factorisation("det", _det, 0.25)
-SLOGDET = _factorisation("slogdet", _slogdet, 0.25)
-QR = _factorisation("qr", _qr, 1)
-SVD = _factorisation("svd", _svd, 6)
-SVDVALS = _factorisation("svdvals", _svdvals, 2)
+INV = _factorisation(
+    "inv",
+    lambda backend, _, a: backend.xp.linalg.inv(a),
+    1,
+    Rule(lambda g, y: -(y.mT @ g @ y.mT), Y),
+)
+SOLVE = _factorisation("solve", _solve, 0.25, JointRule(gradients.solve, A, Y, WANTED))
+DET = _factorisation("det", _det, 0.25, Rule(gradients.det, X))
+SLOGDET = _factorisation("slogdet", _slogdet, 0.25, Rule(gradients.slogdet, X, Y))
+QR = _factorisation("qr", _qr, 1, Rule(gradients.qr, X, Y))
+SVD = _factorisation("svd", _svd, 6, Rule(gradients.svd, Y))
+SVDVALS = _factorisation("svdvals", _svdvals, 2, Rule(gradients.svdvals, X))
 EIGH = _factorisation(
-    "eigh", lambda backend, _, a, triangle: backend.xp.linalg.eigh(a, triangle), 4
+    "eigh",
+    lambda backend, _, a, triangle: backend.xp.linalg.eigh(a, triangle),
+    4,
+    Rule(gradients.eigh, Y),
 )
-EIGVALSH = _factorisation("eigvalsh", _eigvalsh, 2)
-EIG = _factorisation("eig", lambda backend, _, a: backend.xp.linalg.eig(a), 12)
-EIGVALS = _factorisation("eigvals", _eigvals, 8)
+EIGVALSH = _factorisation("eigvalsh", _eigvalsh, 2, Rule(gradients.eigvalsh, X))
+EIG = _factorisation(
+    "eig", lambda backend, _, a: backend.xp.linalg.eig(a), 12, Rule(gradients.eig, Y)
+)
+EIGVALS = _factorisation("eigvals", _eigvals, 8, Rule(gradients.eigvals, X, Y))

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
+from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, TRANSPOSED, WANTED, A, B, JointRule, Rule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, relative_cost
-from aarray.ops import batching
+from aarray.ops import batching, composing
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -70,7 +73,39 @@ def _work_per_term(dtype: DType) -> float:
     return 0.5 if dtypes.kind(dtype) in "fc" else 4  # Integers get no BLAS.
 
 
-MATMUL = Op("matmul", _matmul, fills=True)
+def _as_matrices(g: Array, shapes: list[Shape]) -> Array:
+    """The gradient, with the axes that a vector operand removed."""
+    g = aa.expand_dims(g, -1) if len(shapes[1]) == 1 else g
+    return aa.expand_dims(g, -2) if len(shapes[0]) == 1 else g
+
+
+def _product(left: Array, right: Array, transposed: bool) -> Array:
+    """`left @ right`, laid out like the operand that it is the gradient of."""
+    if transposed and left.stype == right.stype == "default":
+        return (right.mT @ left.mT).mT
+    return left @ right
+
+
+def _left_grad(g: Array, b: Array, shapes: list[Shape], transposed: list[bool]) -> Array:
+    return _product(_as_matrices(g, shapes), b[None] if b.ndim == 1 else b.mT, transposed[0])
+
+
+def _right_grad(g: Array, a: Array, shapes: list[Shape], transposed: list[bool]) -> Array:
+    if (a.ndim, len(shapes[1])) == (2, 1):
+        return a.mT @ g
+    g, a = _as_matrices(g, shapes), a[None] if a.ndim == 1 else a
+    if len(shapes[1]) <= 2:  # One product for the whole batch, in place of a sum of many.
+        g, a = composing.as_rows(g), composing.as_rows(a)
+    found = _product(a.mT, g, transposed[1])
+    return aa.reshape(found, shapes[1]) if len(shapes[1]) == 1 else found
+
+
+MATMUL = Op(
+    "matmul",
+    _matmul,
+    fills=True,
+    grad=(Rule(_left_grad, B, SHAPES, TRANSPOSED), Rule(_right_grad, A, SHAPES, TRANSPOSED)),
+)
 
 
 def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
@@ -106,7 +141,13 @@ def _add_n(backend: Backend, *terms: Buffer, out: Buffer) -> None:
     backend.spread(add, len(out), out.size * len(terms))
 
 
-ADD_N = Op("add_n", _add_n, fills=True, pointwise=True)
+ADD_N = Op(
+    "add_n",
+    _add_n,
+    fills=True,
+    pointwise=True,
+    grad=JointRule(lambda g, wanted: [g] * len(wanted), WANTED),
+)
 
 
 def add_n(arrays: Iterable[Any], /, *, out: Array | None = None, req: str = "write") -> Array:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
+from aarray.core.gradients import Rule, X
 from aarray.core.operators import Op, relative_cost
 from aarray.ops import batching, composing
 from aarray.ops.elementwise import arithmetic, logic
@@ -48,8 +50,37 @@ def _accumulate(
     batching.spread_along(backend, run, x.shape, cut, x.size * cost)
 
 
-CUMULATIVE_SUM = Op("cumulative_sum", partial(_accumulate, "add"), _COST, fills=True)
-CUMULATIVE_PROD = Op("cumulative_prod", partial(_accumulate, "multiply"), _COST, fills=True)
+def _sum_grad(g: Array, axis: int, include_initial: bool) -> Array:
+    g = views.along(g, axis, slice(int(include_initial), None))
+    return views.flip(cumulative_sum(views.flip(g, axis), axis=axis), axis)
+
+
+def _prod_grad(g: Array, x: Array, axis: int, include_initial: bool) -> Array:
+    """With no division, so that zeros are no special case."""
+    g = views.swapaxes(composing.widened(g), axis, 0)[int(include_initial) :]
+    x = views.swapaxes(composing.cast(x, g.dtype), axis, 0)
+    before = cumulative_prod(x, axis=0, include_initial=True)[:-1]
+    after = _recurrence(g[::-1], aa.roll(x[::-1], 1, 0))[::-1]
+    return views.swapaxes(before * after, axis, 0)
+
+
+def _recurrence(terms: Array, factors: Array) -> Array:
+    """`r[i] = terms[i] + factors[i] * r[i - 1]`. The odd places form one of half the length."""
+    if len(terms) < 2:
+        return terms
+    odd = _recurrence(terms[1::2] + factors[1::2] * terms[:-1:2], factors[1::2] * factors[:-1:2])
+    found = aa.copy(terms)
+    found[1::2] = odd
+    found[2::2] = terms[2::2] + factors[2::2] * odd[: (len(terms) - 1) // 2]
+    return found
+
+
+CUMULATIVE_SUM = Op(
+    "cumulative_sum", partial(_accumulate, "add"), _COST, fills=True, grad=Rule(_sum_grad)
+)
+CUMULATIVE_PROD = Op(
+    "cumulative_prod", partial(_accumulate, "multiply"), _COST, fills=True, grad=Rule(_prod_grad, X)
+)
 
 
 def cumulative_sum(

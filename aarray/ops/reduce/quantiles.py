@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import A, B, Rule, X
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, relative_cost
 from aarray.ops import batching, composing
 from aarray.ops.reduce import reductions
+from aarray.ops.reduce.quantile_gradients import for_levels, for_median, for_values
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -67,37 +70,33 @@ def _skipping_nans(
     return grouped
 
 
-def _median(backend: Backend, x: Buffer, *, out: Buffer, axes: Shape) -> None:
-    _by_rows(backend, lambda rows: backend.xp.median(rows, 1, overwrite_input=True), x, out, axes)
-
-
-def _nanmedian(backend: Backend, x: Buffer, *, out: Buffer, axes: Shape) -> None:
-    select = _skipping_nans(backend.xp, lambda rows: backend.xp.median(rows, 1), 1)
-    _by_rows(backend, select, x, out, axes)
-
-
-def _nanquantile(
-    backend: Backend, x: Buffer, q: Buffer, *, out: Buffer, axes: Shape, method: str
-) -> None:
+def _median(skips: bool, backend: Backend, x: Buffer, *, out: Buffer, axes: Shape) -> None:
     def select(rows: Buffer) -> Buffer:
-        return backend.xp.quantile(rows, q.ravel(), 1, method=method)
+        return backend.xp.median(rows, 1, overwrite_input=True)
 
-    _by_rows(backend, _skipping_nans(backend.xp, select, q.size), x, out, axes)
+    _by_rows(backend, _skipping_nans(backend.xp, select, 1) if skips else select, x, out, axes)
 
 
 def _quantile(
-    backend: Backend, x: Buffer, q: Buffer, *, out: Buffer, axes: Shape, method: str
+    skips: bool, backend: Backend, x: Buffer, q: Buffer, *, out: Buffer, axes: Shape, method: str
 ) -> None:
     def select(rows: Buffer) -> Buffer:
         return backend.xp.quantile(rows, q.ravel(), 1, overwrite_input=True, method=method)
 
-    _by_rows(backend, select, x, out, axes)
+    _by_rows(backend, _skipping_nans(backend.xp, select, q.size) if skips else select, x, out, axes)
 
 
-MEDIAN = Op("median", _median, _COST, fills=True)
-QUANTILE = Op("quantile", _quantile, _COST, fills=True)
-NANMEDIAN = Op("nanmedian", _nanmedian, _COST, fills=True)
-NANQUANTILE = Op("nanquantile", _nanquantile, _COST, fills=True)
+def _operators(prefix: str, skips: bool) -> tuple[Op, Op]:
+    middle = Rule(partial(for_median, skips), X)
+    general = Rule(partial(for_values, skips), A, B), Rule(partial(for_levels, skips), A, B)
+    return (
+        Op(f"{prefix}median", partial(_median, skips), _COST, fills=True, grad=middle),
+        Op(f"{prefix}quantile", partial(_quantile, skips), _COST, fills=True, grad=general),
+    )
+
+
+MEDIAN, QUANTILE = _operators("", skips=False)
+NANMEDIAN, NANQUANTILE = _operators("nan", skips=True)
 
 
 def median(

@@ -9,11 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, UINT64, DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, Gradient, Rule, X, Y
 from aarray.core.operators import Elementwise, Op, Primitive, relative_cost
+from aarray.ops import composing
 from aarray.ops.elementwise.typing_rules import promoted
 
 if TYPE_CHECKING:
@@ -72,7 +75,7 @@ def _fold(ufunc: str, backend: Backend, x: Buffer, *, axes: Shape, dtype: DType)
 
 def _mean(backend: Backend, x: Buffer, *, axes: Shape, dtype: DType) -> Buffer:
     total = reduce(backend, "add", x, axes, mean_accumulator(x.dtype, dtype))
-    return total / math.prod(x.shape[axis] for axis in axes)
+    return total / _count(x.shape, axes)
 
 
 def _var(backend: Backend, x: Buffer, *, axes: Shape, dtype: DType, correction: float) -> Buffer:
@@ -87,7 +90,7 @@ def _var(backend: Backend, x: Buffer, *, axes: Shape, dtype: DType, correction: 
         return deviation
 
     total = reduce(backend, "add", x, axes, dtypes.real_part(mean.dtype), squared_deviation)
-    return total / builtins.max(math.prod(x.shape[axis] for axis in axes) - correction, 0)
+    return total / builtins.max(_count(x.shape, axes) - correction, 0)
 
 
 def _std(backend: Backend, x: Buffer, **parameters: Any) -> Buffer:
@@ -122,20 +125,73 @@ def _shaped(kernel: Callable[..., Buffer]) -> Callable[..., None]:
     return fill
 
 
-def _reduction(name: str, kernel: Callable[..., Buffer], cost: float = 2, rows: str = "") -> Op:
+def _kept(reduced: Array, shape: Shape, axes: Shape) -> Array:
+    """A result or its gradient, with the axes that were reduced."""
+    return aa.reshape(reduced, reduced_shape(shape, axes, keepdims=True))
+
+
+def _count(shape: Shape, axes: Shape) -> int:
+    return math.prod(shape[axis] for axis in axes)
+
+
+def _wide(g: Array) -> Array:
+    """A count can be more than a 16-bit float holds."""
+    return g.astype(dtypes.accumulator(g.dtype), copy=False)
+
+
+def _sum_grad(g: Array, shapes: list[Shape], axes: Shape) -> Array:
+    return _kept(g, shapes[0], axes)
+
+
+def _mean_grad(g: Array, shapes: list[Shape], axes: Shape) -> Array:
+    return _kept(_wide(g), shapes[0], axes) / builtins.max(_count(shapes[0], axes), 1)
+
+
+def _extreme_grad(g: Array, x: Array, y: Array, axes: Shape) -> Array:
+    """Elements that tie share the gradient."""
+    y = _kept(y, x.shape, axes)
+    is_chosen = (x == y) | (x != x)
+    ties = sum(is_chosen, axes, keepdims=True)
+    return aa.where(is_chosen, _kept(_wide(g), x.shape, axes) / ties, 0)
+
+
+def _prod_grad(g: Array, x: Array, axes: Shape) -> Array:
+    ends = range(-len(axes), 0)
+    moved = aa.moveaxis(_wide(x), axes, ends)
+    rows = aa.reshape(moved, (*moved.shape[: x.ndim - len(axes)], _count(x.shape, axes)))
+    others = composing.products_of_others(rows)
+    return _kept(g, x.shape, axes) * aa.moveaxis(others.reshape(moved.shape), ends, axes)
+
+
+def _var_grad(g: Array, x: Array, axes: Shape, correction: float) -> Array:
+    x = _wide(x)
+    deviation = composing.conjugated(x - mean(x, axes, keepdims=True))
+    freedom = builtins.max(_count(x.shape, axes) - correction, 0)
+    return _kept(_wide(g), x.shape, axes) * 2 / freedom * deviation
+
+
+def _std_grad(g: Array, x: Array, y: Array, axes: Shape, correction: float) -> Array:
+    return _var_grad(g / aa.where(y == 0, 1, y * 2), x, axes, correction)
+
+
+def _reduction(
+    name: str, kernel: Callable[..., Buffer], grad: Gradient = "", cost: float = 2, rows: str = ""
+) -> Op:
     row_fold = Elementwise(name, rows, promoted("f"), folds=True) if rows else None
-    return Op(name, _shaped(kernel), cost, fills=True, row_fold=row_fold)
+    return Op(name, _shaped(kernel), cost, fills=True, row_fold=row_fold, grad=grad)
 
 
-SUM = _reduction("sum", partial(_fold, "add"), rows="add")
-PROD = _reduction("prod", partial(_fold, "multiply"), cost=4)
-MAX = _reduction("max", partial(_fold, "maximum"), rows="maximum")
-MIN = _reduction("min", partial(_fold, "minimum"), rows="minimum")
+SUM = _reduction("sum", partial(_fold, "add"), Rule(_sum_grad, SHAPES), rows="add")
+PROD = _reduction("prod", partial(_fold, "multiply"), Rule(_prod_grad, X), cost=4)
+MAX = _reduction("max", partial(_fold, "maximum"), Rule(_extreme_grad, X, Y), rows="maximum")
+MIN = _reduction("min", partial(_fold, "minimum"), Rule(_extreme_grad, X, Y), rows="minimum")
 ALL = _reduction("all", partial(_fold, "logical_and"))
 ANY = _reduction("any", partial(_fold, "logical_or"))
-MEAN = replace(_reduction("mean", _mean, rows="mean"), primitive=Primitive.MEAN)
-VAR = _reduction("var", _var, cost=8)
-STD = _reduction("std", _std, cost=8)
+MEAN = replace(
+    _reduction("mean", _mean, Rule(_mean_grad, SHAPES), rows="mean"), primitive=Primitive.MEAN
+)
+VAR = _reduction("var", _var, Rule(_var_grad, X), cost=8)
+STD = _reduction("std", _std, Rule(_std_grad, X, Y), cost=8)
 ARGMAX = _reduction("argmax", partial(_locate, "argmax"))
 ARGMIN = _reduction("argmin", partial(_locate, "argmin"))
 

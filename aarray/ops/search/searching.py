@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, FLOAT64, INT64, DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import A, Rule
 from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.elementwise import copying
@@ -204,7 +206,11 @@ def _bincount(backend: Backend, x: Buffer, *weights: Buffer, minlength: int) -> 
     return backend.xp.bincount(x.astype(INT64, copy=False), *precise, minlength=minlength)
 
 
-BINCOUNT = Op("bincount", _bincount)
+BINCOUNT = Op(
+    "bincount",
+    _bincount,
+    grad=(None, Rule(lambda g, a, minlength: aa.take(g, a.astype(INT64, copy=False), 0), A)),
+)
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:

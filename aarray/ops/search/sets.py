@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, DType
+from aarray.core.gradients import Rule, X
 from aarray.core.handle import known_shape
 from aarray.core.operators import Op
+from aarray.ops import composing
 from aarray.ops.search import searching, sorting
 
 if TYPE_CHECKING:
@@ -77,7 +80,19 @@ def _unique(
     return searching.as_results(results)
 
 
-UNIQUE = Op("unique", _unique, cost=256)
+def _unique_grad(
+    g: Array | list[Array], x: Array, axis: int | None, equal_nan: bool, **_: Any
+) -> Array:
+    """Equal elements share the gradient."""
+    g = composing.widened(g[0] if isinstance(g, list) else g)
+    _, groups, counts = unique(x, False, True, True, axis, equal_nan=equal_nan)
+    sizes = aa.take(counts, groups)
+    if axis is not None:
+        sizes = aa.reshape(sizes, (x.shape[axis], *[1] * (x.ndim - axis - 1)))
+    return aa.take(g, groups, axis) / sizes
+
+
+UNIQUE = Op("unique", _unique, cost=256, grad=Rule(_unique_grad, X))
 
 
 def _distinct(

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import aarray as aa
 from aarray.core import dispatch, dtypes, geometry
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
+from aarray.core.gradients import Rule, X, Y
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.shape import views
 
@@ -139,10 +141,24 @@ def _argpartition(backend: Backend, x: Buffer, *, out: Buffer, axis: int, kth: S
     _by_lanes(backend, fill, x, out, axis)
 
 
-SORT = Op("sort", _sort, fills=True)
-SORT_IN_PLACE = Op("sort", lambda backend, x, **options: _sort(backend, x, out=x, **options))
+def _sort_grad(g: Array, x: Array, axis: int, descending: bool, **_: Any) -> Array:
+    order = argsort(x, axis, descending=descending)
+    return aa.put_along_axis(aa.empty_like(g), order, g, axis)
+
+
+def _partition_grad(g: Array, x: Array, y: Array, axis: int, **_: Any) -> Array:
+    """`argpartition` may arrange the elements otherwise, so they are matched by rank."""
+    return _sort_grad(aa.take_along_axis(g, argsort(y, axis), axis), x, axis, False)
+
+
+SORT = Op("sort", _sort, fills=True, grad=Rule(_sort_grad, X))
+SORT_IN_PLACE = Op(
+    "sort",
+    lambda backend, x, **options: _sort(backend, x, out=x, **options),
+    grad=Rule(_sort_grad, X),
+)
 ARGSORT = Op("argsort", _argsort, fills=True)
-PARTITION = Op("partition", _partition, _SELECT_COST, fills=True)
+PARTITION = Op("partition", _partition, _SELECT_COST, fills=True, grad=Rule(_partition_grad, X, Y))
 ARGPARTITION = Op("argpartition", _argpartition, _SELECT_COST, fills=True)
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
+from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, JointRule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.shape import views
@@ -28,7 +31,12 @@ def _concat(backend: Backend, *parts: Buffer, out: Buffer, axis: int) -> None:
         start = stop
 
 
-CONCAT = Op("concat", _concat, fills=True)
+def _concat_grad(g: Array, shapes: list[Shape], axis: int) -> list[Array]:
+    ends = accumulate((shape[axis] for shape in shapes), initial=0)
+    return [views.along(g, axis, slice(*pair)) for pair in pairwise(ends)]
+
+
+CONCAT = Op("concat", _concat, fills=True, grad=JointRule(_concat_grad, SHAPES))
 
 
 def concat(

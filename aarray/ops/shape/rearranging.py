@@ -12,8 +12,10 @@ import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
+from aarray.core.gradients import SHAPES, B, Rule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
+from aarray.ops import composing
 from aarray.ops.elementwise import copying
 from aarray.ops.shape import views
 
@@ -78,7 +80,13 @@ def _repeat(backend: Backend, x: Buffer, counts: Buffer, *, axis: int) -> Buffer
     return out
 
 
-REPEAT = Op("repeat", _repeat)
+def _repeat_grad(g: Array, b: Array, shapes: list[Shape], axis: int) -> Array:
+    length = shapes[0][axis]
+    sources = repeat(aa.arange(length, device=g.device), b)
+    return composing.added_along(g, sources, axis, length)
+
+
+REPEAT = Op("repeat", _repeat, grad=Rule(_repeat_grad, B, SHAPES))
 
 
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
@@ -156,7 +164,11 @@ def _roll(backend: Backend, x: Buffer, *, shifts: Shape) -> Buffer:
     return backend.xp.roll(x, shifts, tuple(range(x.ndim)))
 
 
-ROLL = Op("roll", _roll, cost=2)
+def _roll_grad(g: Array, shifts: Shape) -> Array:
+    return roll(g, [-shift for shift in shifts], tuple(range(g.ndim)))
+
+
+ROLL = Op("roll", _roll, cost=2, grad=Rule(_roll_grad))
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
@@ -183,7 +195,17 @@ def _pad(backend: Backend, x: Buffer, *, widths: Any, mode: str, **options: Any)
     return backend.xp.pad(x, widths, mode, **options)
 
 
-PAD = Op("pad", _pad)
+def _pad_grad(g: Array, shapes: list[Shape], widths: list[list[int]], mode: str, **_: Any) -> Array:
+    for axis, (length, pair) in enumerate(zip(shapes[0], widths, strict=True)):
+        if mode == "constant":
+            g = views.along(g, axis, slice(pair[0], pair[0] + length))
+        elif any(pair):
+            sources = pad(aa.arange(length, device=g.device), pair, mode)
+            g = composing.added_along(g, sources, axis, length)
+    return g
+
+
+PAD = Op("pad", _pad, grad=Rule(_pad_grad, SHAPES))
 
 
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
@@ -224,8 +246,12 @@ def _pairs(what: str, given: Any, ndim: int, dtype: Any) -> np.ndarray[Any, Any]
         raise ValueError(f"pad: {what} {given!r} gives no pair for each of {ndim} axes") from None
 
 
-TRIL = Op("tril", lambda backend, x, k: backend.xp.tril(x, k), cost=8)
-TRIU = Op("triu", lambda backend, x, k: backend.xp.triu(x, k), cost=8)
+TRIL = Op(
+    "tril", lambda backend, x, k: backend.xp.tril(x, k), cost=8, grad=Rule(lambda g, k: tril(g, k))
+)
+TRIU = Op(
+    "triu", lambda backend, x, k: backend.xp.triu(x, k), cost=8, grad=Rule(lambda g, k: triu(g, k))
+)
 
 
 def tril(x: Any, /, k: int = 0) -> Array:

@@ -1,1 +1,0 @@
-"""Gradient rules, by chapter. `calculus` explains their form and finds every module here."""
