@@ -210,7 +210,7 @@ _engine.keep_old_names(
         "ops.copying": "ops.elementwise.copying",
         "ops.cumulative": "ops.reduce.cumulative",
         "ops.einstein": "ops.linalg.einsum",
-        "ops.factorisations": "ops.linalg.factorisations",
+        "ops.factorisations": "linalg",
         "ops.gathering": "ops.index.gathering",
         "ops.joining": "ops.shape.joining",
         "ops.logic": "ops.elementwise.logic",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,24 +14,9 @@ from aarray.core.gradients import SHAPES, Rule, X, Y
 from aarray.core.operators import Op
 from aarray.ops import composing, creation
 from aarray.ops.elementwise import copying, logic
-from aarray.ops.linalg import contractions, gradients
+from aarray.ops.linalg import contractions, gradients, lapack
 from aarray.ops.linalg.contractions import tensordot, vecdot
-from aarray.ops.linalg.factorisations import (
-    cholesky,
-    det,
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    inv,
-    matrices,
-    qr,
-    refuse_hermitian,
-    slogdet,
-    solve,
-    svd,
-    svdvals,
-)
+from aarray.ops.linalg.lapack import matrices
 from aarray.ops.linalg.norms import matrix_norm, norm, vector_norm
 from aarray.ops.linalg.products import matmul
 from aarray.ops.reduce import reductions
@@ -71,6 +56,143 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def _refuse_hermitian(name: str, hermitian: bool) -> None:
+    if hermitian:
+        raise NotImplementedError(f"{name}: has no path for hermitian=True. Leave it out.")
+
+
+def cholesky(x: Any, /, *, upper: bool = False) -> Array:
+    """The triangular factor of a positive definite matrix."""
+    a, dtype = matrices("cholesky", x, square=True)
+    return lapack.run(lapack.CHOLESKY, (a,), [(a.shape, dtype)], upper=bool(upper))[0]
+
+
+def inv(x: Any, /) -> Array:
+    """The inverse. A singular matrix fails with `LinAlgError`."""
+    a, dtype = matrices("inv", x, square=True)
+    return lapack.run(lapack.INV, (a,), [(a.shape, dtype)])[0]
+
+
+def solve(x1: Any, x2: Any, /) -> Array:
+    """The `y` for which `x1 @ y` is `x2`. That is one vector if it has one axis."""
+    (a, given), dtype = host.as_arrays("solve", (x1, x2))
+    matrices("solve", a, square=True)
+    b = views.expand_dims(given, -1) if given.ndim == 1 else given
+    if b.shape[-2:-1] != a.shape[-1:]:
+        raise ValueError(f"solve: shape {given.shape} does not fit matrices of shape {a.shape}")
+    batch = geometry.broadcast_shapes("solve", a.shape[:-2], b.shape[:-2])
+    wide = composing.working_dtype(dtype)
+    a, b = (views.broadcast_to(composing.cast(y, wide), batch + y.shape[-2:]) for y in (a, b))
+    (solution,) = lapack.run(lapack.SOLVE, (a, b), [(b.shape, dtypes.floating(dtype))])
+    return views.squeeze(solution, -1) if given.ndim == 1 else solution
+
+
+def det(x: Any, /) -> Array:
+    """The determinant."""
+    a, dtype = matrices("det", x, square=True)
+    return lapack.run(lapack.DET, (a,), [(a.shape[:-2], dtype)])[0]
+
+
+def slogdet(x: Any, /) -> SlogdetResult:
+    """The determinant's sign, and the logarithm of its magnitude."""
+    a, dtype = matrices("slogdet", x, square=True)
+    results = [(a.shape[:-2], dtype), (a.shape[:-2], dtypes.real_part(dtype))]
+    return SlogdetResult(*lapack.run(lapack.SLOGDET, (a,), results))
+
+
+def qr(x: Any, /, mode: str = "reduced") -> Any:
+    """`Q` and `R`. Mode "complete" makes `Q` square, and "r" gives `R` alone."""
+    a, dtype = matrices("qr", x)
+    if mode not in ("reduced", "complete", "r"):
+        error = NotImplementedError if mode in ("raw", "full", "economic") else ValueError
+        raise error(f"qr: mode must be 'reduced', 'complete' or 'r', not {mode!r}")
+    *batch, m, n = a.shape
+    k = m if mode == "complete" else min(m, n)
+    q, r = ((*batch, m, k), dtype), ((*batch, k, n), dtype)
+    if mode == "r":
+        return lapack.run(lapack.QR, (a,), [r], mode=mode)[0]
+    return QRResult(*lapack.run(lapack.QR, (a,), [q, r], mode=mode))
+
+
+def svd(
+    x: Any, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """`U`, `S` and `Vh`, or `S` alone without `compute_uv`."""
+    a, dtype = matrices("svd", x)
+    _refuse_hermitian("svd", hermitian)
+    if not compute_uv:
+        return svdvals(a)
+    *batch, m, n = a.shape
+    k = min(m, n)
+    results = [
+        ((*batch, m, m if full_matrices else k), dtype),
+        ((*batch, k), dtypes.real_part(dtype)),
+        ((*batch, n if full_matrices else k, n), dtype),
+    ]
+    return SVDResult(*lapack.run(lapack.SVD, (a,), results, full_matrices=bool(full_matrices)))
+
+
+def svdvals(x: Any, /) -> Array:
+    """The singular values, from the greatest down."""
+    a, dtype = matrices("svdvals", x)
+    shape = (*a.shape[:-2], min(a.shape[-2:]))
+    return lapack.run(lapack.SVDVALS, (a,), [(shape, dtypes.real_part(dtype))])[0]
+
+
+def eigh(x: Any, /, UPLO: str = "L") -> EigResult:
+    """Rising eigenvalues and their vectors, from one triangle of a Hermitian matrix."""
+    a, dtype = matrices("eigh", x, square=True)
+    results = [(a.shape[:-1], dtypes.real_part(dtype)), (a.shape, dtype)]
+    return EigResult(*lapack.run(lapack.EIGH, (a,), results, triangle=_triangle("eigh", UPLO)))
+
+
+def eigvalsh(x: Any, /, UPLO: str = "L") -> Array:
+    """The eigenvalues of `eigh`."""
+    a, dtype = matrices("eigvalsh", x, square=True)
+    results = [(a.shape[:-1], dtypes.real_part(dtype))]
+    return lapack.run(lapack.EIGVALSH, (a,), results, triangle=_triangle("eigvalsh", UPLO))[0]
+
+
+def _triangle(name: str, given: str) -> str:
+    if given not in ("L", "U", "l", "u"):
+        raise ValueError(f"{name}: UPLO must be 'L' or 'U', not {given!r}")
+    return given.upper()
+
+
+def eig(x: Any, /) -> EigResult:
+    """Eigenvalues and right eigenvectors. They are complex, whatever their values prove to be."""
+    a, dtype = matrices("eig", x, square=True)
+    results = [(shape, dtypes.complex_of(dtype)) for shape in (a.shape[:-1], a.shape)]
+    return EigResult(*lapack.run(lapack.EIG, (a,), results))
+
+
+def eigvals(x: Any, /) -> Array:
+    """The eigenvalues of `eig`."""
+    a, dtype = matrices("eigvals", x, square=True)
+    return lapack.run(lapack.EIGVALS, (a,), [(a.shape[:-1], dtypes.complex_of(dtype))])[0]
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
@@ -115,7 +237,7 @@ def matrix_power(x: Any, /, n: int) -> Array:
 
 def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """How many singular values exceed `tol`, or `rtol` times the greatest."""
-    refuse_hermitian("matrix_rank", hermitian)
+    _refuse_hermitian("matrix_rank", hermitian)
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank: give tol or rtol, not both")
     a = views.atleast_2d(composing.widened(host.as_array("matrix_rank", x)))
@@ -132,7 +254,7 @@ PINV = Op("pinv", NotImplemented, grad=Rule(gradients.pinv, X, Y))
 def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """The pseudo-inverse, without singular values up to `rtol` (or `rcond`) times the greatest."""
     a, dtype = matrices("pinv", x)
-    refuse_hermitian("pinv", hermitian)
+    _refuse_hermitian("pinv", hermitian)
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: give rcond or rtol, not both")
     wide = composing.widened(a)

@@ -17,7 +17,6 @@ import aarray as aa
 import pytest_aarray
 from aarray import cli
 from aarray.ops import inspection
-from aarray.ops.linalg import factorisations
 from aarray.ops.search import sets
 from aarray.serve.weights import Snapshot
 from aarray.watching.monitoring import Finished
@@ -35,10 +34,10 @@ HEADER = """\
 RESULTS = {
     "__array_namespace_info__()": inspection.NamespaceInfo,
     "finfo()": inspection.FloatInfo,
-    "linalg.eig()": factorisations.EigResult,
-    "linalg.qr()": factorisations.QRResult,
-    "linalg.slogdet()": factorisations.SlogdetResult,
-    "linalg.svd()": factorisations.SVDResult,
+    "linalg.eig()": aa.linalg.EigResult,
+    "linalg.qr()": aa.linalg.QRResult,
+    "linalg.slogdet()": aa.linalg.SlogdetResult,
+    "linalg.svd()": aa.linalg.SVDResult,
     "monitor(callback).argument": Finished,
     "serve.Weights.snapshot()": Snapshot,
     "unique_all()": sets.UniqueAll,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import dispatch
+from aarray.core import dispatch, dtypes, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -50,6 +50,15 @@ def _factorisation(name: str, routine: Callable[..., Any], cost: float, grad: Ru
         return backend.xp.concatenate(parts, axis)
 
     return Op(name, kernel, cost, grad=grad)
+
+
+def matrices(name: str, x: Any, square: bool = False) -> tuple[Array, DType]:
+    """`x` as a batch of matrices, and the floating dtype of results."""
+    array = host.as_array(name, x)
+    if array.ndim < 2 or (square and array.shape[-1] != array.shape[-2]):
+        wanted = "square matrices" if square else "matrices"
+        raise np.linalg.LinAlgError(f"{name}: needs {wanted}, not shape {array.shape}")
+    return array, dtypes.floating(array.dtype)
 
 
 def run(

@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import aarray as aa
 from aarray.core import dtypes, geometry, host, recording
 from aarray.core.geometry import Shape
 from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic, logic
-from aarray.ops.linalg import factorisations
+from aarray.ops.linalg import lapack
 from aarray.ops.reduce import reductions
 from aarray.ops.shape import views
 
@@ -38,7 +39,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """A norm of the matrices in the last two axes."""
-    array, _ = factorisations.matrices("matrix_norm", x)
+    array, _ = lapack.matrices("matrix_norm", x)
     return _matrix_norm("matrix_norm", array, (array.ndim - 2, array.ndim - 1), ord, keepdims)
 
 
@@ -76,7 +77,7 @@ def _matrix_norm(name: str, x: Array, axes: Shape, order: Any, keepdims: bool) -
         raise ValueError(f"{name}: ord must be 'fro', 'nuc', ±1, ±2 or ±inf, not {order!r}")
     wide = views.moveaxis(composing.widened(x), axes, (-2, -1))
     if order in ("nuc", 2, -2):
-        parts = factorisations.svdvals(wide)
+        parts = aa.linalg.svdvals(wide)
     else:
         parts = reductions.sum(abs(wide), -2 if order in (1, -1) else -1)
     result = reductions.sum(parts, -1) if order == "nuc" else _extreme(name, parts, (-1,), order)
