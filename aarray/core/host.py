@@ -309,3 +309,20 @@ def as_arrays(name: str, values: Sequence[Any]) -> tuple[list[Array], DType]:
 
 def operand_type(operand: Any) -> OperandType:
     return operand.dtype if is_array(operand) else type(operand)
+
+
+def as_index(name: str, given: Any, kinds: str, error: type[Exception] = IndexError) -> Any:
+    """An Array as it is, and anything else as an ndarray, which can be checked at the call."""
+    index = given
+    if not is_array(given):
+        refuse_masked(name, given)
+        try:
+            index = read(name, given)
+        except ValueError as ragged:
+            raise ValueError(f"{name}: {ragged}") from None
+        if not index.size and not isinstance(given, np.ndarray):
+            index = index.astype(dtypes.INT64)  # An empty list has a float dtype.
+    if index.dtype.kind not in kinds:
+        wanted = "integers of at most 64 bits" + (", or bools" if "b" in kinds else "")
+        raise error(f"{name}: indices must be {wanted}, not {type(given).__name__} ({index.dtype})")
+    return index

@@ -16,7 +16,6 @@ from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
-from aarray.ops.index import selection
 from aarray.sparse import checking, jobs, library, parts, sums
 from aarray.sparse.chunk import INT32, index_dtypes, new_array
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE, Csr, Parts, Rows
@@ -156,7 +155,7 @@ def from_parts(
 def _as_parts(name: str, given: Sequence[Any], dtype: DType | None, device: Device) -> list[Array]:
     """Values and then indices, as arrays. Foreign ones are copied now."""
     data, *indices = given
-    indices = [selection.as_index(name, x, "iu", TypeError) for x in indices]
+    indices = [host.as_index(name, x, "iu", TypeError) for x in indices]
     if not is_array(data):
         data = host.copied(name, data, dtype, device.results)
     elif dtype is not None:

@@ -11,7 +11,7 @@ from aarray.core.geometry import Shape
 from aarray.core.gradients import B, Rule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op
-from aarray.ops.index import index_kernels, selection
+from aarray.ops.index import index_kernels
 from aarray.sparse import checking, fallback, jobs, parts, sums
 from aarray.sparse.chunk import index_dtypes, new_array
 from aarray.sparse.parts import DENSE, ROW_SPARSE, Parts, Rows, Value
@@ -46,7 +46,7 @@ def retain(x: Any, /, rows: Any) -> Array:
     x = host.as_array("retain", x)
     stype = ROW_SPARSE if x.stype == DENSE else x.stype
     checking.require_stype("retain", stype, x.shape)
-    rows = selection.as_index("retain", rows, "iu", TypeError)
+    rows = host.as_index("retain", rows, "iu", TypeError)
     if not is_array(rows):
         index_kernels.require_in_bounds("retain", rows, x.shape[0], 0)
         rows = host.copied("retain", rows, device=x.device.results)
@@ -70,6 +70,6 @@ def summed_rows(values: Array, indices: Array, shape: Any) -> Array:
     shape = geometry.as_shape(name, shape)
     checking.require_stype(name, ROW_SPARSE, shape)
     checking.check_lengths(name, ROW_SPARSE, shape, [values.shape, indices.shape])
-    selection.as_index(name, indices, "iu", TypeError)
+    host.as_index(name, indices, "iu", TypeError)
     out = new_array(name, ROW_SPARSE, shape, values.dtype, values.device.results, [])
     return jobs.create(SUMMED_ROWS, (values, indices), {"shape": shape}, out, jobs.as_dense)

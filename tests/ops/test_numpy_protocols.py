@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import aarray as aa
-from aarray.ops import spellings
 from tests.support.checks import assert_matches
 
 HOST = np.arange(1.0, 7.0).reshape(2, 3)
@@ -158,7 +157,10 @@ def test_a_foreign_array_type_gets_its_turn():
     assert np.concatenate([aa.ones(1), Foreign()]) == "foreign"
 
 
-@pytest.mark.parametrize("name", spellings.__all__)
+FUNCTIONS = {name: f for name in aa.__all__ if inspect.isfunction(f := getattr(aa, name))}
+
+
+@pytest.mark.parametrize("name", [name for name, f in FUNCTIONS.items() if f.__name__ != name])
 def test_a_spelling_names_what_it_does_in_numpy(name):
     function = getattr(aa, name)
     operand = np.array([[1, 2]]) if "bitwise" in function.__name__ else np.array([[0.5, 1.25]])

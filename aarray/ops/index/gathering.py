@@ -12,7 +12,7 @@ from aarray.core.handle import is_array, known_shape, view_of
 from aarray.ops import creation
 from aarray.ops.elementwise import arithmetic, copying
 from aarray.ops.index import indexing
-from aarray.ops.index.selection import SCATTER, SCATTER_ADD, Selection, as_index, select
+from aarray.ops.index.selection import SCATTER, SCATTER_ADD, Selection, select
 from aarray.ops.shape import views
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def take(
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     array, axis = views.with_axis("take", x, axis)
-    index = as_index("take", indices, "iu", TypeError)
+    index = host.as_index("take", indices, "iu", TypeError)
     length = array.shape[axis]
     if mode != "raise" and length:
         wide = UINT64 if index.dtype.kind == "u" else INT64
@@ -82,7 +82,7 @@ def add_at(x: Array, indices: Any, values: Any, /) -> Array:
 
 
 def _by_lanes(name: str, x: Array, indices: Any, axis: int) -> Selection:
-    index = as_index(name, indices, "iu")
+    index = host.as_index(name, indices, "iu")
     if index.ndim != x.ndim:
         raise ValueError(f"{name}: indices {index.shape} need as many axes as shape {x.shape}")
     key = []

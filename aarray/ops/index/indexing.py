@@ -82,7 +82,7 @@ def _integer_or_array(name: str, entry: Any) -> Any:
             return int(operator.index(entry))
         except TypeError:  # Other libraries' arrays have the method at any shape.
             pass
-    return selection.as_index(name, entry, "biu")
+    return host.as_index(name, entry, "biu")
 
 
 def _selection(name: str, x: Array, entries: list[Any], unnamed: int) -> Selection:

@@ -23,23 +23,6 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 
-def as_index(name: str, given: Any, kinds: str, error: type[Exception] = IndexError) -> Any:
-    """An Array as it is, and anything else as an ndarray, which can be checked at the call."""
-    index = given
-    if not is_array(given):
-        host.refuse_masked(name, given)
-        try:
-            index = host.read(name, given)
-        except ValueError as ragged:
-            raise ValueError(f"{name}: {ragged}") from None
-        if not index.size and not isinstance(given, np.ndarray):
-            index = index.astype(INT64)  # An empty list has a float dtype.
-    if index.dtype.kind not in kinds:
-        wanted = "integers of at most 64 bits" + (", or bools" if "b" in kinds else "")
-        raise error(f"{name}: indices must be {wanted}, not {type(given).__name__} ({index.dtype})")
-    return index
-
-
 class Selection(NamedTuple):
     """The inputs and parameters of a primitive in `index_kernels`."""
 

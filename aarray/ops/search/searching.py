@@ -18,7 +18,7 @@ from aarray.core.handle import is_array, known_shape
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.elementwise import copying
 from aarray.ops.index.index_kernels import unravelled
-from aarray.ops.index.selection import as_index, select
+from aarray.ops.index.selection import select
 from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     ordered, values, common = comparable(name, x1, x2)
     _require_vector(name, "the sorted array", ordered.shape)
     if sorter is not None:
-        order = as_index(name, sorter, "iu", TypeError)
+        order = host.as_index(name, sorter, "iu", TypeError)
         if order.shape != ordered.shape:
             raise ValueError(f"{name}: sorter has shape {order.shape}, not {ordered.shape}")
         ordered = select(name, ordered, [order], 0, (0,)).read()
@@ -219,7 +219,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     minlength = geometry.as_integer(name, "minlength", minlength)
     if minlength < 0:
         raise ValueError(f"{name}: minlength {minlength} is negative")
-    index = as_index(name, x, "biu", TypeError)
+    index = host.as_index(name, x, "biu", TypeError)
     if not is_array(index):
         _require_below(name, index, _MOST_BINS)
     inputs = [host.as_array(name, index)]
@@ -250,7 +250,7 @@ def unravel_index(indices: Any, /, shape: Any, order: str = "C") -> tuple[Array,
     name = "unravel_index"
     if order not in ("C", "F"):
         raise ValueError(f"{name}: order must be 'C' or 'F', not {order!r}")
-    lengths, index = geometry.as_shape(name, shape), as_index(name, indices, "iu", TypeError)
+    lengths, index = geometry.as_shape(name, shape), host.as_index(name, indices, "iu", TypeError)
     if not lengths:
         raise NotImplementedError(f"{name}: shape () has no axis to give coordinates for")
     if not is_array(index):

@@ -137,7 +137,7 @@ def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
     else:
         kept = np.ones(length, bool)
     if isinstance(obj, list | tuple | range):
-        obj = selection.as_index("delete", obj, "biu")
+        obj = host.as_index("delete", obj, "biu")
     try:
         kept[obj] = False
     except IndexError as error:
