@@ -46,27 +46,30 @@ __all__ = [
 ]
 
 
+def _numba(name: str, kinds: str) -> dict[str, str]:
+    """Calls of the function in `jit/functions.py` for "s", and in `jit/double.py` for "f"."""
+    return {kind: {"s": "", "f": "double."}[kind] + f"{name}({{0}})" for kind in kinds}
+
+
 def _unary(
-    name: str, grad: Rule, cost: float = 16, ufunc: str = "", numba: bool = False
+    name: str, grad: Rule, cost: float = 16, ufunc: str = "", numba: str = ""
 ) -> Elementwise:
-    """A function that C has under this name, as `jit/functions.py` does for float32 if `numba`."""
-    call = f"{name}({{0}})"
-    return Elementwise(
-        name, ufunc or name, floating(ALL), grad, Code(call, {"s": call} if numba else ""), cost
-    )
+    """A function that C has under this name, and compiled loops for the kinds in `numba`."""
+    code = Code(f"{name}({{0}})", _numba(name, numba))
+    return Elementwise(name, ufunc or name, floating(ALL), grad, code, cost)
 
 
 def _real(name: str, ufunc: str, grad: Gradient, cuda: str, cost: float) -> Elementwise:
     return Elementwise(name, ufunc, floating(ORDERED), grad, Code(cuda), cost)
 
 
-EXP = _unary("exp", Rule(lambda g, y: g * y, Y), cost=8, numba=True)
-EXP2 = _unary("exp2", Rule(lambda g, y: g * y * math.log(2), Y), cost=8, numba=True)
-EXPM1 = _unary("expm1", Rule(lambda g, x: g * exp(x), X), numba=True)
-LOG = _unary("log", Rule(lambda g, x: g / x, X), cost=8, numba=True)
-LOG1P = _unary("log1p", Rule(lambda g, x: g / (x + 1), X), numba=True)
-LOG2 = _unary("log2", Rule(lambda g, x: g / (x * math.log(2)), X), numba=True)
-LOG10 = _unary("log10", Rule(lambda g, x: g / (x * math.log(10)), X), numba=True)
+EXP = _unary("exp", Rule(lambda g, y: g * y, Y), cost=8, numba="sf")
+EXP2 = _unary("exp2", Rule(lambda g, y: g * y * math.log(2), Y), cost=8, numba="s")
+EXPM1 = _unary("expm1", Rule(lambda g, x: g * exp(x), X), numba="s")
+LOG = _unary("log", Rule(lambda g, x: g / x, X), cost=8, numba="sf")
+LOG1P = _unary("log1p", Rule(lambda g, x: g / (x + 1), X), numba="s")
+LOG2 = _unary("log2", Rule(lambda g, x: g / (x * math.log(2)), X), numba="s")
+LOG10 = _unary("log10", Rule(lambda g, x: g / (x * math.log(10)), X), numba="s")
 SIN = _unary("sin", Rule(lambda g, x: g * cos(x), X))
 COS = _unary("cos", Rule(lambda g, x: -g * sin(x), X))
 TAN = _unary("tan", Rule(lambda g, y: g * (1 + y * y), Y))
@@ -75,7 +78,7 @@ ACOS = _unary("acos", Rule(lambda g, x: -g / sqrt(1 - x * x), X), ufunc="arccos"
 ATAN = _unary("atan", Rule(lambda g, x: g / (1 + x * x), X), ufunc="arctan")
 SINH = _unary("sinh", Rule(lambda g, x: g * cosh(x), X))
 COSH = _unary("cosh", Rule(lambda g, x: g * sinh(x), X))
-TANH = _unary("tanh", Rule(lambda g, y: g * (1 - y * y), Y), cost=8, numba=True)
+TANH = _unary("tanh", Rule(lambda g, y: g * (1 - y * y), Y), cost=8, numba="sf")
 ASINH = _unary("asinh", Rule(lambda g, y: g / cosh(y), Y), ufunc="arcsinh")
 ACOSH = _unary("acosh", Rule(lambda g, y: g / sinh(y), Y), ufunc="arccosh")
 ATANH = _unary("atanh", Rule(lambda g, x: g / (1 - x * x), X), ufunc="arctanh")
@@ -148,7 +151,7 @@ ERF = Elementwise(
     _erf,
     floating(ORDERED),
     Rule(lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)), X),
-    Code("erf({0})", {"s": "erf({0})"}),
+    Code("erf({0})", _numba("erf", "sf")),
     cost=64,
 )
 
