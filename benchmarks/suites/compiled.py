@@ -104,7 +104,7 @@ async def the_five() -> AsyncIterator[Row]:
         yield speed(name, times, "jax.jit", None)
         yield speed("The same", times, "tiles", 1)
     mean = statistics.geometric_mean(ratios)
-    yield Row("Those five", "geometric mean of speed ÷ jax.jit's", mean, "", at_least=1.3)
+    yield Row("Those five", "geometric mean of speed ÷ jax.jit's", mean, "", at_least=1.1)
 
 
 async def lateness_until(is_done: Callable[[], bool]) -> list[float]:

@@ -1,6 +1,7 @@
 """The cost of one call."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -29,6 +30,7 @@ async def add_up_in_threads(step: np.ndarray) -> np.ndarray:
 
 
 async def run() -> AsyncIterator[Row]:
+    warnings.filterwarnings("ignore", "this task has made array calls")  # No contender yields.
     step = np.arange(16, dtype=np.float32)
     ours, theirs, tensor = aa.asarray(step), jnp.asarray(step), torch.tensor(step)
     contenders = {

@@ -53,6 +53,18 @@ def add_in_any_order(context: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
+def use_widest_vectors(context: Any) -> Any:
+    """LLVM otherwise keeps to 256 bits, also where the processor has 512."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # llvmlite's own `add` takes only the attributes that have no value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
 def pointer(context: Any, address: Any, scalar_class: Any) -> Any:
     result = types.CPointer(scalar_class.instance_type)
 

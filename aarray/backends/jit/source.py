@@ -94,6 +94,7 @@ class Loop:
 
     def _start(self) -> Iterator[str]:
         yield "def loop(table, scratch):"
+        yield "    use_widest_vectors()"
         for position, name in enumerate(HEADER[1:], 1):
             yield f"    {name} = table[{position}]"
         for count, at in enumerate(self._spilled):

@@ -19,6 +19,7 @@ from aarray.core.operators import Program
 
 #: Elements that a worker claims at a time, and the longest row, unless it is to be folded.
 GRAIN = 1 << 15
+_COST_OF_GRAIN = 24  # Where an element costs more than this many additions, a claim has fewer.
 #: After this many claims a worker looks for more urgent work. Each look costs a wait for the GIL.
 _CLAIMS = 128
 _GRAINS_PER_HELPER = 4
@@ -79,9 +80,11 @@ def lay_out(program: Program) -> Table | None:
         return None
     *outer, (columns, across) = runs
     last_columns = columns
-    if columns > GRAIN and not program.narrow and len(outer) < OUTER_AXES:
-        outer.append((-(-columns // GRAIN), tuple(stride * GRAIN for stride in across)))
-        columns, last_columns = GRAIN, (columns - 1) % GRAIN + 1
+    cost = sum(step.signature.cost for step in program.steps)
+    claim = GRAIN >> min(int(cost // _COST_OF_GRAIN).bit_length(), 5)
+    if columns > claim and not program.narrow and len(outer) < OUTER_AXES:
+        outer.append((-(-columns // claim), tuple(stride * claim for stride in across)))
+        columns, last_columns = claim, (columns - 1) % claim + 1
     if len(outer) > OUTER_AXES:
         return None
     outer = [(1, (0,) * len(stored))] * (OUTER_AXES - len(outer)) + outer
@@ -99,7 +102,7 @@ def lay_out(program: Program) -> Table | None:
         first = at * (1 + OUTER_AXES)
         places[first : first + 1 + OUTER_AXES] = 0, *(s[order] for _, s in outer)
     lengths = [length for length, _ in outer]
-    rows, grain = math.prod(lengths), max(GRAIN // columns, 1)
+    rows, grain = math.prod(lengths), max(claim // columns, 1)
     entries = 0, rows, grain, _CLAIMS, *lengths[1:], columns, last_columns, *places
     return Table(
         Structure(program.steps, "".join(kinds)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from aarray.core import dtypes, host
 from aarray.core.dispatch import elementwise
 from aarray.core.expressions import Code
 from aarray.core.gradients import A, B, Gradient, Rule, X, Y
-from aarray.core.handle import is_array
+from aarray.core.handle import Handle
 from aarray.core.operators import Elementwise
 from aarray.ops.elementwise.arithmetic import as_divisor, sqrt
 from aarray.ops.elementwise.typing_rules import ALL, ORDERED, floating
@@ -134,9 +135,9 @@ COMPLEX_TANH = Elementwise("complex tanh", _complex_tanh, floating(ALL), TANH.gr
 
 
 def _by_kind(real: Elementwise, complex: Elementwise, x: Any, out: Array | None, req: str) -> Array:
-    if not is_array(x):
+    if not isinstance(x, Handle):
         (x,) = host.as_operands(real.name, (x,))
-    is_complex = dtypes.kind(host.operand_type(x)) == "c"
+    is_complex = x.dtype.kind == "c" if isinstance(x, Handle) else isinstance(x, builtins.complex)
     return elementwise(complex if is_complex else real, (x,), out, req)
 
 

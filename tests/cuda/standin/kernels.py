@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -63,12 +63,13 @@ def _built(source):
     library = CACHE / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
     if not library.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-ffp-contract=off", "-xc++"]
-            libraries = ["-nodefaultlibs", "-lm"]  # Linking the others takes half the time.
-            command = [COMPILER, *flags, "-", *libraries, "-o", f"{folder}/k"]
-            subprocess.run(command, input=source.encode(), check=True)
-            os.replace(f"{folder}/k", library)
+        # Not a `TemporaryDirectory`, which exit would remove under a compile.
+        partial = CACHE / f"{uuid.uuid4()}.so"
+        flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-ffp-contract=off", "-xc++"]
+        libraries = ["-nodefaultlibs", "-lm"]  # Linking the others takes half the time.
+        command = [COMPILER, *flags, "-", *libraries, "-o", partial]
+        subprocess.run(command, input=source.encode(), check=True)
+        os.replace(partial, library)
     return ctypes.CDLL(str(library)).run
 
 
