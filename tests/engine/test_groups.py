@@ -229,10 +229,17 @@ def test_a_task_does_not_wait_for_a_long_step_after_it(step, gate):
     assert task.result(PATIENCE) == 7
 
 
+def test_a_long_step_that_nothing_can_fuse_into_starts_at_once(step):
+    step("long", [step("a")], work=LONG)
+    step("alone", work=LONG)
+    until(lambda: sorted(step.groups) == ["a long", "alone"])
+
+
 def test_a_long_pass_starts_while_its_caller_is_still_submitting(step):
-    last = step("layer", work=LONG)
+    layer = partial(step, "layer", work=LONG, family="network")
+    last = layer()
     for _ in range(20):
-        last = step("layer", [step("light", [last])], work=LONG)
+        last = layer([step("light", [last], family="rows")])
     until(lambda: step.groups)
     assert engine.open_groups
 
@@ -266,7 +273,7 @@ def test_a_step_is_kept_for_a_reader_outside_its_group(step):
 
 def test_a_long_group_stops_when_nobody_wants_the_rest(step, gate):
     started, dropped = threading.Event(), stats()["dropped"]
-    a = step("a", work=LONG, run=lambda: (started.set(), gate.wait()))
+    a = step("a", work=LONG, family="any", run=lambda: (started.set(), gate.wait()))
     step("b", [a], work=LONG, run=pytest.fail)
     assert not a.is_ready and started.wait(PATIENCE)
     del step.kept["b"]

@@ -22,6 +22,7 @@ WIDE, NARROW, SCALAR, UNSTORED_WIDE, UNSTORED_NARROW = "wnsWN"
 #: The table starts with these. Then each slot has its address, and its strides over the rows.
 HEADER = ("claimed", "rows", "grain", "claims", "middle", "inner", "columns", "last_columns")
 OUTER_AXES = 3
+_COSTLY_PASS = 8  # In float32 additions for each element.
 
 
 class Structure(NamedTuple):
@@ -64,7 +65,11 @@ def _passes(structure: Structure) -> Iterator[tuple[bool, list[int]]]:
     folded: set[int] = set()
     for position, (signature, inputs, output) in enumerate(structure.steps):
         is_wide = signature.op.folds or structure.kinds[output].lower() == WIDE
-        if run and (not is_wide or folded.intersection(inputs)):
+        # A float32 sum adds in float64, which would halve the lanes of a costly pass.
+        widens = signature.op.folds and signature.op.kernel in ("add", "mean")
+        widens &= signature.result == dtypes.FLOAT32
+        is_costly = sum(structure.steps[at][0].cost for at in run) >= _COSTLY_PASS
+        if run and (not is_wide or folded.intersection(inputs) or (widens and is_costly)):
             yield True, run
             run, folded = [], set()
         if not is_wide:

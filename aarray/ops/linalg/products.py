@@ -34,7 +34,10 @@ def _matmul(backend: Backend, a: Buffer, b: Buffer, *, out: Buffer) -> None:
         wide = out.dtype  # cuBLAS accumulates in float32 by itself, on the tensor cores.
     a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
     result = out if wide == out.dtype else backend.empty(out.shape, wide)
-    if xp is not np or out.size * a.shape[-1] <= dispatch.INLINE_WORK:
+    # BLAS shares one floating product out by itself, and NumPy drops the GIL for many results.
+    is_one_call = max(a.ndim, b.ndim) <= 2 and wide.kind in "fc"
+    is_one_call = is_one_call and out.size > batching.GIL_THRESHOLD
+    if xp is not np or is_one_call or out.size * a.shape[-1] <= dispatch.INLINE_WORK:
         xp.matmul(a, b, out=result)
     else:
         _large_matmul(backend, a, b, result)

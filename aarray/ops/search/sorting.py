@@ -44,6 +44,9 @@ def _by_lanes(
     """Call `fill` on matching parts of `x` and `out`, in which `axis` is the last."""
     if not x.size:
         return
+    if x.ndim == 1:
+        fill(x, out)
+        return
     work = sort_work(x.size, x.shape[axis], x.dtype)
     x, out = x.swapaxes(axis, -1)[None], out.swapaxes(axis, -1)[None]
     longest = max(range(x.ndim - 1), key=x.shape.__getitem__)

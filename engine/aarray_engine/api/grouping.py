@@ -91,6 +91,8 @@ def record(
         try:
             lock.acquire()
             if group.modes == modes and _append(group, job, family, task):
+                if work > SHORT_WORK and family is None and not group.blocked:
+                    _start(group)
                 return
         finally:
             try:  # noqa: SIM105
@@ -126,7 +128,9 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
             group.ahead = frozenset(group.blockers())
             group.ancestors = _ancestors(group.ahead)
         is_solitary = settings.mode == "serial" or (trace is not None and trace.is_solitary)
-        if group.work < math.inf and not is_solitary:
+        # Nothing can fuse into such a step, and it can run while its caller goes on.
+        starts_now = group.work > SHORT_WORK and group.last_family is None and not group.blocked
+        if group.work < math.inf and not (is_solitary or starts_now):
             group.allow_new_lines()
             group.is_open, group.thread = True, get_ident()
             engine.open_groups[group] = None
@@ -144,6 +148,11 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
     elif assignment is not None:
         engine.run_here(assignment)
     engine.settle()
+
+
+@uninterrupted
+def _start(group: Group) -> None:
+    engine.close_all([group])
 
 
 def _ancestors(ahead: frozenset[Operation]) -> frozenset[Operation]:
