@@ -394,6 +394,7 @@ def _launch(
     ):
         return
     if (op.primitive or op.pointwise) and isinstance(job, jobs.Create):
+        job.is_recorded = recording.is_being_recorded()
         if op.pointwise:
             arranging.inherit((writes[0], None), job.inputs)
         elif job.backend.chooses_layout(job):

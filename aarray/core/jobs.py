@@ -47,9 +47,10 @@ class KernelJob(ArrayJob):
 class Create(KernelJob):
     """The results become new chunks."""
 
-    __slots__ = ("outputs",)
+    __slots__ = ("is_recorded", "outputs")
 
     outputs: list[Chunk]
+    is_recorded: bool  # Set for a network's layer: whether the tape has noted it.
 
     def compute(self) -> None:
         op = self.op

@@ -12,7 +12,6 @@ from aarray.backends.onednn.memory import FLOAT32
 from aarray.backends.onednn.network import POINTWISE, Layer
 from aarray.backends.onednn.primitives import Motion
 from aarray.backends.onednn.weights import Filters
-from aarray.core import recording
 from aarray.core.chunk import Operand, Ref
 from aarray.core.elementwise import ElementwiseJob
 from aarray.core.geometry import Shape
@@ -65,7 +64,7 @@ def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
     # Packing pays only for a weight that is used again unchanged. But within a network OpenBLAS's
     # threads would spin after the product, and slow the next layer.
-    is_fleeting = weight[0].exposed or type(weight[0]) is Operand or recording.is_being_recorded()
+    is_fleeting = weight[0].exposed or type(weight[0]) is Operand or job.is_recorded
     if is_fleeting and not x[0].is_from_network:
         return None
     filters = Filters(_shape(weight), weight, bias[0] if bias else None)

@@ -28,7 +28,7 @@ from aarray_engine.order.operation import (
 from aarray_engine.process import callsite
 from aarray_engine.process.guard import is_locked_here, lock
 from aarray_engine.process.interrupts import uninterrupted
-from aarray_engine.run import context, streams, tracing
+from aarray_engine.run import context, dropping, streams, tracing
 from aarray_engine.run.context import current_priority, inside, last_group, scopes
 from aarray_engine.run.engine import engine
 from aarray_engine.run.streams import Stream
@@ -120,7 +120,7 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
     try:
         submission.enqueue(group, lease, enclosing)
         if job.droppable:
-            engine.hold_weakly(group)
+            dropping.hold_weakly(group, lease)
         previous, trace = last_group.get(), job.trace
         if previous is not None and previous.is_open:
             engine.close_all([previous])

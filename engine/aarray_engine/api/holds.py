@@ -16,7 +16,7 @@ from aarray_engine.process import guard
 from aarray_engine.process.exits import SureExit
 from aarray_engine.process.guard import lock
 from aarray_engine.process.interrupts import uninterrupted
-from aarray_engine.run import context, tracing
+from aarray_engine.run import context, launching, tracing
 from aarray_engine.run.engine import engine
 from aarray_engine.run.streams import Launch, Stream
 from aarray_engine.wait import waiting
@@ -149,5 +149,5 @@ def _release(op: Operation, failure: failures.Failure | None, launch: Launch | N
             engine.end(op)
         else:
             engine.backlog.detach_from_loop(op)
-            engine.leave_to_device(launch)
+            launching.leave_to_device(engine, launch)
     engine.settle()

@@ -29,7 +29,7 @@ from aarray_engine.order.operation import (
 from aarray_engine.process import callsite, guard
 from aarray_engine.process.guard import lock
 from aarray_engine.process.interrupts import uninterrupted
-from aarray_engine.run import context, tracing
+from aarray_engine.run import context, dropping, tracing
 from aarray_engine.run.engine import engine
 from aarray_engine.wait import waiting
 from aarray_engine.wait.task import Task
@@ -66,7 +66,7 @@ def line_up(
         if prepare is not None:
             prepare(op)
         if droppable:
-            engine.hold_weakly(op)
+            dropping.hold_weakly(op, lease)
         if op.awaited:
             engine.lift(op.priority, op.awaited.values())
             engine.close_all(op.awaited.values())

@@ -7,9 +7,7 @@ be on the main thread are `uninterrupted`.
 
 from __future__ import annotations
 
-import _thread
 import itertools
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -21,27 +19,21 @@ from aarray_engine.order.failures import Failure
 from aarray_engine.order.operation import (
     DONE,
     HOLD,
-    KERNEL,
     LAUNCHED,
     READY,
     RUNNING,
-    WAIT,
     WAITING,
     WORK,
     Group,
     Operation,
-    VarState,
     Waiter,
 )
-from aarray_engine.process import guard
 from aarray_engine.process.guard import lock, this_thread
-from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.run import context, marks, streams
 from aarray_engine.run.clock import Clock
 from aarray_engine.run.execution import Execution
 from aarray_engine.run.launchers import Launchers
 from aarray_engine.run.ready_queue import ReadyQueue, ShuffledQueue
-from aarray_engine.run.streams import Launch
 from aarray_engine.run.tracing import Observer
 from aarray_engine.run.workers import Assignment, Workers
 from aarray_engine.settings import settings
@@ -410,77 +402,6 @@ class Engine:
             fail(op)
             self.end(op)
 
-    # Work that nobody can reach
-
-    def hold_weakly(self, op: Operation) -> None:
-        """From now on, drop `op` if its lease dies before it starts."""
-        lease = op.live_lease()
-        assert lease is not None
-        op.lease = weakref.ref(lease, partial(self._lease_ended, op))
-
-    def _lease_ended(self, op: Operation, _lease: object) -> None:
-        try:
-            if op.state in (WAITING, READY):
-                guard.when_unlocked(partial(self._drop, op))
-        except KeyboardInterrupt:  # Python would ignore it here, so it is sent again.
-            guard.deferred.put(_thread.interrupt_main)
-
-    @uninterrupted
-    def _drop(self, op: Operation) -> None:
-        with lock:
-            if op.state not in (WAITING, READY):
-                return
-            self.backlog.totals["dropped"] += op.size if op.kind is KERNEL else 0
-            writes = op.writes
-            self.end(op)
-            for var in writes:
-                self._mark_in_turn(var)
-        self.wake_waiters()
-
-    def _mark_in_turn(self, var: VarState) -> None:
-        """Mark a variable whose write was dropped, after those in line who need its old value."""
-        if var.last_turn is None or var.keep_alive_ref is None:
-            marks.dropped((var,))
-        elif not any(op.on_grant is _mark_dropped for op in var.last_turn.members):
-            marker = Operation(WAIT, "a dropped write", (), (var,))
-            marker.on_grant, marker.priority = _mark_dropped, lines.LOWEST
-            marker.enqueue((), marker.writes, {})
-            self.add(marker)
-
-    # Work on a device
-
-    def leave_to_device(self, launch: Launch) -> None:
-        """Leave a launched operation to its stream's waiter, and release what can follow it."""
-        op = launch.operation
-        if op.state is DONE:
-            return
-        self.running.pop(op, None)
-        self.blocking.discard(op)
-        op.state, op.launch = LAUNCHED, launch
-        granted: list[Operation] = []
-        launch.leave_lines(granted)
-        self.backlog.recount(launch.variables)
-        self.launchers.busy[launch.stream] = None
-        launch.stream.waiter.put(partial(self._await_device, launch))
-        self.advance(granted)
-
-    def _await_device(self, launch: Launch) -> None:
-        op, failure = launch.operation, None
-        try:
-            launch.finish()
-        except Exception as error:
-            failure = failures.capture(error, op.name, op.site)
-        with lock:
-            launch.forget()
-            self.backlog.recount(launch.variables)
-            launch.variables.clear()
-            if failure is not None:
-                failure.report.seen = launch.has_failed
-                if not launch.has_failed:
-                    self.fail(op, failure, spoilt=True)
-            self.end(op)
-        self.wake_waiters()
-
     def _tick(self) -> None:
         with lock:
             # A thread that is not a loop has no moment at which it yields, so a pause stands in.
@@ -503,11 +424,6 @@ class Engine:
 
 def _may_wait(op: Operation) -> bool:
     return isinstance(op, Group) and op.may_wait
-
-
-def _mark_dropped(op: Operation) -> bool:
-    marks.dropped(op.writes)
-    return True
 
 
 engine = Engine()

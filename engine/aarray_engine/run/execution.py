@@ -23,7 +23,7 @@ from aarray_engine.order.operation import (
 from aarray_engine.process import callsite
 from aarray_engine.process.guard import lock
 from aarray_engine.process.interrupts import interruptibly
-from aarray_engine.run import context, marks, tracing
+from aarray_engine.run import context, launching, marks, tracing
 from aarray_engine.run.streams import Launch
 from aarray_engine.settings import settings
 
@@ -75,7 +75,7 @@ class Execution:
             if group.may_wait and (left_open := own_context.get(context.last_group)):
                 engine.close_all([left_open])
             if launch is not None and launch.is_started and not launch.has_finished:
-                engine.leave_to_device(launch)
+                launching.leave_to_device(engine, launch)
             else:
                 engine.end(group)
         engine.wake_waiters()
