@@ -51,6 +51,7 @@ from aarray.core.errors import DeviceError, FormatError, StorageFallbackWarning
 from aarray.core.layouts import Layout
 from aarray.interop.access import hold
 from aarray.io import *
+from aarray.plan.compiled import compile
 from aarray.ops import inspection as _inspection
 from aarray.ops.creation import *
 from aarray.ops.custom import apply
@@ -141,6 +142,7 @@ __all__ = [
     "bool_",
     "complex64",
     "complex128",
+    "compile",
     "configure",
     "copy",
     "copyto",

@@ -1,6 +1,7 @@
 """`Array`: the operators and methods of an array."""
 
 from __future__ import annotations
+from aarray.core import capture
 
 import operator
 from collections.abc import Callable, Generator, Iterator
@@ -393,7 +394,9 @@ class Array(Handle):
     def __repr__(self) -> str:
         chunk = self._chunk
         body, shows_shape = "<pending>", False
-        if chunk.stream is not None and engine.running_loop() is not None:
+        if capture.current() is not None:
+            body = "<being compiled>"
+        elif chunk.stream is not None and engine.running_loop() is not None:
             body = "<on the GPU>" if chunk.is_ready else body  # A download would block the loop.
         elif engine.running_loop() is None or chunk.is_ready:
             try:

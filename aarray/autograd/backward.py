@@ -1,6 +1,7 @@
 """The backward pass. It checks the whole tape, and then queues ordinary operations."""
 
 from __future__ import annotations
+from aarray.core import capture
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -32,10 +33,18 @@ def backward(y: Array, head: Any, retain_graph: bool) -> engine.Task[None]:
                 arithmetic.add(leaf.grad, gradient, leaf.grad)
             else:
                 copying.copyto(leaf.grad, gradient)
-            leaf.is_fresh = True
             written.append(leaf.grad._chunk)
+        if (noting := capture.current()) is not None:
+            noting.defer(lambda _, leaves=[*found]: _mark_fresh(leaves))  # type: ignore[misc]
+            return engine.completed(None)
+        _mark_fresh(found)
         job = jobs.Call(lambda: None, ())
         return submission.submit("backward", job, [y._chunk, *written], work=0)
+
+
+def _mark_fresh(leaves: Iterable[Any]) -> None:
+    for leaf in leaves:
+        leaf.is_fresh = True
 
 
 def _has_grad(node: Node) -> bool:

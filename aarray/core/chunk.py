@@ -184,6 +184,15 @@ class Chunk(engine.Var):
         return f"<Var {id(self):#x} of {self.dtype} {self.shape} version {self.last_version}>"
 
 
+class Placeholder(Chunk):
+    """Stands in a compiled function's plan for an array of each call. It has no lock of its own."""
+
+    __slots__ = ("bound",)
+
+    #: While it stands for an argument: that one's chunk, and the offset at which it starts there.
+    bound: tuple[Chunk, int] | None
+
+
 class Operand(Chunk):
     """A NumPy or Python value that was given no device, so it may follow the arrays beside it."""
 

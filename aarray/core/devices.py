@@ -130,6 +130,9 @@ _loaders: dict[str, Callable[[], None]] = {}
 _default: ContextVar[str] = ContextVar("aarray device", default="cpu")
 
 
+default_name = _default.get
+
+
 def register(
     name: str,
     backend: Backend,

@@ -6,6 +6,7 @@ A call that involves a sparse chunk is handed on to that chunk's `storage` once 
 """
 
 from __future__ import annotations
+from aarray.core.capture import RuntimeScalar
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -126,6 +127,7 @@ def _new_signature(
     op: Elementwise, key: tuple[Any, ...], types: Sequence[Any], out: Array | None, req: str
 ) -> Signature:
     stored, cpu = None if out is None else out.dtype, as_device("cpu", op.name).backend
+    types = [float if each is RuntimeScalar else each for each in types]
     signature = op.signatures[key] = operators.signature(op, types, stored, req == "add", cpu)
     return signature
 
@@ -218,8 +220,10 @@ def _recorded(
     return recorder.store(op, inputs, parameters, out, req, run)
 
 
-def scalar_operand(signature: Signature, position: int, value: complex) -> Any:
+def scalar_operand(signature: Signature, position: int, value: complex | RuntimeScalar) -> Any:
     dtype = signature.operands[position]
+    if isinstance(value, RuntimeScalar):
+        return value.deferred(partial(scalar_operand, signature, position), dtype)
     try:
         if abs(value) <= _FITS_ANY_FLOAT:
             return np.array(value, dtype)

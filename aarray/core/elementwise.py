@@ -23,7 +23,7 @@ class ElementwiseJob(ArrayJob):
 
     __slots__ = ("op", "operands", "overlapping", "shape", "signature", "target")
 
-    knows_layouts = True
+    knows_layouts = can_replay = True
     op: Elementwise
     signature: Signature
     shape: Shape

@@ -37,17 +37,19 @@ _inline_context.run(np.seterr, all="call")
 _inline_context.run(np.seterrcall, lambda problem, flag: _found.get().setdefault(problem, flag))
 # NumPy keeps its error state in one context variable. Reading or setting that directly takes a
 # twentieth of the time of `np.geterr` or `np.errstate`, which is more than a tiny kernel's.
-((_errstate, _COLLECTING),) = _inline_context.items()
+((errstate, _COLLECTING),) = _inline_context.items()
 _inline_context.run(_found.set, _inline_problems)
 
 # From Python 3.14 the filters may belong to a context, and no public name gives those.
 _filters = getattr(warnings, "_get_filters", lambda: warnings.filters)
 _warnings_context: Any = getattr(warnings, "_get_context", None)
 
+#: What `errstate` is set to, or else its default.
+state: Callable[[], object] = errstate.get
 #: Equal for calls whose problems are reported alike. A group reports in its first step's context.
-modes: Callable[[], object] = functools.partial(_errstate.get, None)
+modes: Callable[[], object] = state
 if _warnings_context is not None:
-    modes = lambda: (_errstate.get(None), _warnings_context())  # noqa: E731
+    modes = lambda: (state(), _warnings_context())  # noqa: E731
 
 
 _WARN = frozenset({"warn"})
@@ -59,16 +61,31 @@ def _actions(_state: object) -> frozenset[object]:
     return frozenset(np.geterr().values()) - {"ignore"}
 
 
+@functools.lru_cache(64)
+def _described(_state: object) -> tuple[object, ...]:
+    return *np.geterr().values(), id(np.geterrcall())
+
+
+def settings() -> tuple[object, ...]:
+    """Equal for equal `np.errstate` blocks."""
+    return _described(state())
+
+
 def only_warns() -> bool:
     """Whether `np.errstate` asks for no more than warnings."""
-    return _actions(_errstate.get(None)) <= _WARN
+    return _actions(state()) <= _WARN
 
 
 def can_raise() -> bool:
     """Whether reporting a problem could raise: by `np.errstate`, or by a warning filter."""
-    actions = _actions(_errstate.get(None))
+    actions = _actions(state())
     if actions != _WARN:
         return bool(actions)
+    return filters_raise()
+
+
+def filters_raise() -> bool:
+    """Whether the warning filters may make an error of a `RuntimeWarning`."""
     global _seen_filters
     filters, raises = _seen_filters
     if filters != _filters():
@@ -87,7 +104,7 @@ def collect(kernel: Callable[..., T], *arguments: Any) -> tuple[T, Iterable[str]
 def collecting(problems: dict[str, int]) -> Context:
     """A copy of the present context, in which NumPy's problems become keys of `problems`."""
     context = copy_context()
-    context.run(_errstate.set, _COLLECTING)
+    context.run(errstate.set, _COLLECTING)
     context.run(_found.set, problems)
     return context
 

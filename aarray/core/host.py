@@ -1,6 +1,8 @@
 """Turns Python and NumPy values into arrays: by a copy at the call, or by sharing on request."""
 
 from __future__ import annotations
+from aarray.core import capture
+from aarray.core.capture import RuntimeScalar
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,9 +22,10 @@ from aarray.core.handle import Handle, array_of, is_array
 if TYPE_CHECKING:
     from aarray.array import Array
 
-PYTHON_SCALARS = frozenset({bool, int, float, complex})
+PYTHON_SCALARS = frozenset({bool, int, float, complex, RuntimeScalar})
 #: What the arithmetic operators accept. For anything else they defer to the other operand.
-OPERAND_CLASSES = (Handle, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+OPERAND_CLASSES: tuple[type, ...] = (Handle, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+OPERAND_CLASSES += (RuntimeScalar,)
 
 _NESTS = (list, tuple, range)
 _MAX_QUIET_COPY = 8_000_000
@@ -195,7 +198,7 @@ def _snapshot(
     kind: type[Chunk],
     device: Device,
 ) -> Array:
-    host, dtype = to_numpy(name, value, dtype, floats)
+    host, dtype = to_numpy(name, 0.0 if type(value) is RuntimeScalar else value, dtype, floats)
     nbytes = host.size * dtype.itemsize
     if nbytes > _MAX_QUIET_COPY and _count_items(value) <= _MAX_QUIET_ITEMS:  # Or `read` warned.
         remedy = (
@@ -205,7 +208,13 @@ def _snapshot(
         warn_of_copy(name, nbytes, remedy)
     chunk = kind(host.shape, dtype, device, written=True)
     np.copyto(chunk.data(None), host, casting="unsafe")
-    return array_of(chunk)
+    array = array_of(chunk)
+    if engine.open_captures and (noting := capture.current()) is not None:
+        noting.add_foreign(chunk, value)
+        array._keep_alive = engine.keep_alive(chunk)
+    elif type(value) is RuntimeScalar:
+        float(value)  # Raises: it has outlived its function.
+    return array
 
 
 def wrapped(name: str, host: np.ndarray[Any, Any], device: Device) -> Array:
@@ -239,7 +248,7 @@ def as_number(name: str, value: Any) -> Any:
     recording.require_constant(name, value)
     if is_array(value) or isinstance(value, np.generic | np.ndarray):
         value = value if value.ndim else np.asarray(value).item()
-    weak = scalar_type(value)
+    weak = float if type(value) is RuntimeScalar else scalar_type(value)  # Which says why not.
     if weak is None:
         raise TypeError(f"{name}: expected a number, not {value!r}")
     return weak(value)
@@ -286,7 +295,7 @@ def as_operands(name: str, values: Sequence[Any], uploads: bool = True) -> list[
             operands[position] = weak(value)
         elif isinstance(value, list | tuple):
             lists.append(position)
-        elif not is_array(value):
+        elif not is_array(value) and type(value) is not RuntimeScalar:
             operands[position] = _beside(name, home, value)
     if lists:
         known = [operand.dtype for operand in operands if is_array(operand)]
@@ -308,7 +317,9 @@ def as_arrays(name: str, values: Sequence[Any]) -> tuple[list[Array], DType]:
 
 
 def operand_type(operand: Any) -> OperandType:
-    return operand.dtype if is_array(operand) else type(operand)
+    if is_array(operand):
+        return operand.dtype
+    return float if type(operand) is RuntimeScalar else type(operand)
 
 
 def as_index(name: str, given: Any, kinds: str, error: type[Exception] = IndexError) -> Any:

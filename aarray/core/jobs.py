@@ -19,7 +19,7 @@ class KernelJob(ArrayJob):
 
     __slots__ = ("backend", "inputs", "op", "parameters")
 
-    knows_layouts = True
+    knows_layouts = can_replay = True
     op: Op
 
     def __init__(self, op: Op, backend: Backend, parameters: Mapping[str, Any]) -> None:
@@ -94,6 +94,7 @@ class Store(KernelJob):
     writing: bool
 
     def compute(self) -> None:
+        self.writing = False
         _write_to(self.target, self._store)
 
     def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -134,6 +135,7 @@ class Update(KernelJob):
     writing: bool
 
     def compute(self) -> None:
+        self.writing = False
         _write_to(self.target, self._update)
 
     def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:

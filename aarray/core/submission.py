@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 class ArrayJob(engine.Job):
     """A job on chunks. In a group, their back end plans how it runs."""
 
-    __slots__ = ()
+    __slots__ = ("family",)
 
+    #: If true, it refers to chunks only through its attributes, so a copy can run on others.
+    can_replay = False
     #: If false, the chunks that it writes are made plain while it runs.
     knows_layouts = False
     op: Op | Elementwise | None = None
@@ -45,6 +47,8 @@ def record(
     stream: engine.Stream | None = None,
     alone: bool = False,
     others: Sequence[engine.Var] = (),
+    site: engine.Site | None = None,
+    read_sets: Sequence[engine.ReadSet] = (),
 ) -> None:
     """Queue `job` to write `outputs`, and any `others`. See the engine's `record` for the rest."""
     writes: list[Any] = [*others]
@@ -59,10 +63,12 @@ def record(
             work = math.inf  # Allocating it calls CUDA, which a thread that waits must not.
     if outputs and not job.knows_layouts:
         job = _OnPlain(job)
-    modes = fperrors.modes()
-    engine.record(  # This frame and its caller's are aarray's own.
-        name, job, reads, writes, work, family, modes, droppable, task, exempt, stream, alone, 2
-    )
+    if engine.open_captures and (capture := engine.current_capture()) is not None:
+        capture.add(name, job, reads, writes, work, family)
+        return
+    site = site or engine.caller(3)  # This frame and its caller's are aarray's own.
+    how = work, family, fperrors.modes(), droppable, task, exempt, stream, alone, site, read_sets
+    engine.record(name, job, reads, writes, *how)
 
 
 def submit(
@@ -81,14 +87,18 @@ def submit(
 class _OnPlain(ArrayJob):
     """Runs a job that knows nothing of layouts. Any chunk may have one by the time it runs."""
 
-    __slots__ = ("_job", "_started", "all_or_none", "may_wait")
+    __slots__ = ("_job", "_started", "all_or_none", "can_replay", "may_wait")
+
+    knows_layouts = True
 
     def __init__(self, job: ArrayJob) -> None:
         self._job = job
         self._started = False
         self.all_or_none, self.may_wait = job.all_or_none, job.may_wait
+        self.can_replay = job.can_replay
 
     def run(self) -> object:
+        self._started = False
         unpackings = [Unpacking(chunk) for chunk in {*self.writes} if chunk.always_queued]
         try:
             for unpacking in unpackings:

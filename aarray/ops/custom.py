@@ -77,7 +77,7 @@ def apply(
 class _Apply(submission.ArrayJob):
     __slots__ = ("_fn", "_inputs", "_name", "_output")
 
-    may_wait = True
+    may_wait = can_replay = True
 
     def __init__(
         self, name: str, fn: Callable[..., Any], inputs: Sequence[Ref], output: Chunk

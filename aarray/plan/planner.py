@@ -37,25 +37,33 @@ class Fused(NamedTuple):
 cached_plan = functools.lru_cache(MAX_PLANS)(fusion.plan)
 
 
-def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterator[engine.Stage]:
-    """Each of `steps` is a job, or is `Fused`."""
-    if len(steps) == 1 and type(steps[0]) is not Fused:
-        yield steps, None, ()
-        return
-    structure, slots, chunks = _structure(steps, private)
-    for positions, program, pick, finished, freed in cached_plan(structure):
-        first, last_uses = steps[positions[0]], map(chunks.__getitem__, finished)
-        if program is not None:
-            jobs = [*map(steps.__getitem__, positions)]
-            filled = Program(program.shape, program.steps, pick(slots), program.narrow)
-            yield jobs, partial(run_together, jobs, filled), last_uses
-        elif type(first) is Fused:
-            yield first.steps, first.run, last_uses
-        else:
-            yield (first,), None, last_uses
-        for at in freed:
-            if chunks[at].stream is None:  # A device may still be using the buffer.
-                chunks[at].buffer = None
+class Plan:
+    """The stages of these very steps, each of which is a job or is `Fused`. It can run again."""
+
+    __slots__ = ("_stages",)
+
+    def __init__(self, steps: Sequence[Any], private: Collection[Chunk]) -> None:
+        self._stages: list[tuple[Any, ...]] = []
+        if len(steps) == 1 and type(steps[0]) is not Fused:
+            self._stages.append((steps, None, (), ()))
+            return
+        structure, slots, chunks = _structure(steps, private)
+        for positions, program, pick, finished, freed in cached_plan(structure):
+            jobs, run = [*map(steps.__getitem__, positions)], None
+            if program is not None:
+                filled = Program(program.shape, program.steps, pick(slots), program.narrow)
+                run = partial(run_together, jobs, filled)
+            elif type(jobs[0]) is Fused:
+                jobs, run = jobs[0].steps, jobs[0].run
+            chunk = chunks.__getitem__
+            self._stages.append((jobs, run, [*map(chunk, finished)], [*map(chunk, freed)]))
+
+    def __iter__(self) -> Iterator[engine.Stage]:
+        for jobs, run, finished, freed in self._stages:
+            yield jobs, run, finished
+            for chunk in freed:
+                if chunk.stream is None:  # A device may still be using the buffer.
+                    chunk.buffer = None
 
 
 def _structure(

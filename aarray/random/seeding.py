@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from aarray.core import geometry
+from aarray.core import capture, geometry
 from aarray.core.devices import Device
 
 _lock = threading.RLock()
@@ -54,6 +55,7 @@ class Sequence:
     """Numbers its draws. Without a seed it takes fresh entropy, and again in a forked child."""
 
     def __init__(self, seed: tuple[int, ...] | None, label: bytes = b"") -> None:
+        _refuse_in_compiled("making a generator")
         self._label = label
         self._restart(seed)
 
@@ -65,6 +67,9 @@ class Sequence:
     @contextmanager
     def next(self, device: Device) -> Iterator[Key]:
         """A key for the block, which submits a draw. If that is refused, nothing has changed."""
+        if (noting := capture.current()) is not None:
+            yield noting.defer(partial(_next_key, self, device))
+            return
         with _lock:
             if self._valid_for_forks not in (None, _forks):
                 self._restart(None)
@@ -88,6 +93,7 @@ class SequencePerDevice:
 
     def restart(self, given: Any, device: Device | None) -> None:
         seed = as_seed("seed", given)
+        _refuse_in_compiled("seeding")
         with _lock:
             if device is None:
                 self._seed, self._sequences = seed, {}
@@ -95,10 +101,21 @@ class SequencePerDevice:
                 self._sequences[device] = Sequence(seed, _label(device))
 
     def next(self, device: Device) -> AbstractContextManager[Key]:
+        if (noting := capture.current()) is not None:  # A later seed replaces the sequence.
+            return nullcontext(noting.defer(partial(_next_key, self, device)))
         with _lock:
             if device not in self._sequences:
                 self._sequences[device] = Sequence(self._seed, _label(device))
             return self._sequences[device].next(device)
+
+
+def _next_key(keys: Keys, device: Device, _scalars: object) -> Key:
+    with keys.next(device) as key:
+        return key
+
+
+def _refuse_in_compiled(what: str) -> None:
+    capture.refuse(what, "Do that outside, and draw inside.")
 
 
 def _label(device: Device) -> bytes:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
 from aarray import io
-from aarray.core import host, recording
+from aarray.core import capture, host, recording
+from aarray.plan.arguments import FrozenArrays
 from aarray.core.handle import is_array
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
@@ -19,27 +20,19 @@ if TYPE_CHECKING:
 _MAX_LISTED = 10
 
 
-class Snapshot(Mapping[str, "Array"]):
+class Snapshot(FrozenArrays):
     """The arrays of one generation, by name."""
 
-    __slots__ = ("__weakref__", "_arrays", "_generation")
+    __slots__ = ("_generation",)
 
     def __init__(self, arrays: dict[str, Array], generation: int) -> None:
-        self._arrays = arrays
+        super().__init__(arrays)
         self._generation = generation
 
     @property
     def generation(self) -> int:
+        capture.refuse("reading a snapshot's generation", "Read it outside.")
         return self._generation
-
-    def __getitem__(self, name: str) -> Array:
-        return self._arrays[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)
 
     def __repr__(self) -> str:
         return f"<generation {self._generation} of {len(self)} weights>"
@@ -61,6 +54,7 @@ class Weights:
 
     def snapshot(self) -> Snapshot:
         """A read-only mapping of the present generation, which later reloads leave alone."""
+        capture.refuse("taking a snapshot", "Take it outside, and pass it as an argument.")
         return self._current
 
     def reload(self, source: Any) -> engine.Task[int]:

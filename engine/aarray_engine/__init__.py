@@ -7,8 +7,11 @@ PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was import
 """
 
 from aarray_engine import lifecycle
-from aarray_engine.api.control import configure, describe, printable, stats
-from aarray_engine.api.grouping import record, submit
+from aarray_engine.api.control import configure, describe, is_shuffled, printable, stats
+from aarray_engine.api.grouping import needs_single_steps, record, submit
+from aarray_engine.api.read_sets import ReadSet
+from aarray_engine.api.captures import Capture, open_captures
+from aarray_engine.api.captures import current as current_capture
 from aarray_engine.api.holds import Hold
 from aarray_engine.api.inline import run_now
 from aarray_engine.api.pacing import admitted, affords, ready
@@ -24,7 +27,7 @@ from aarray_engine.observe.audit import Audit
 from aarray_engine.observe.watches import Watch
 from aarray_engine.order.operation import Job, KeepAlive, Stage
 from aarray_engine.process.blocks import NotADecorator, with_block
-from aarray_engine.process.callsite import Site, await_from, hide_frames, warn, where
+from aarray_engine.process.callsite import Site, await_from, caller, hide_frames, warn, where
 from aarray_engine.process.finalisers import when_collected
 from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.process.loops import running_loop
@@ -77,6 +80,13 @@ __all__ = [
     "push",
     "ready",
     "record",
+    "is_shuffled",
+    "needs_single_steps",
+    "ReadSet",
+    "Capture",
+    "open_captures",
+    "current_capture",
+    "caller",
     "run_now",
     "running_loop",
     "scope",

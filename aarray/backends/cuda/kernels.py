@@ -29,7 +29,7 @@ class CudaKernels:
     """See `Backend` for what each member does."""
 
     xp: Any = namespace
-    plan = staticmethod(planner.stages)
+    plan = staticmethod(planner.Plan)
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
         return cupy.empty(shape, dtype)

@@ -46,22 +46,35 @@ def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterable[engine.
                 is_in_network |= chunk.is_from_network
             # Only NumPy reports floating-point problems.
             if is_in_network and library.may_exist() and fperrors.only_warns():
-                return _network_stages(steps, private)
-    return planner.stages(steps, private)
+                return _NetworkPlan(steps, private)
+    return planner.Plan(steps, private)
 
 
-def _network_stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterator[engine.Stage]:
-    with ExitStack() as stack:
-        teams: list[Team | None] = []
+class _NetworkPlan(planner.Plan):
+    """Its layers share one team of threads."""
 
-        def team() -> Team | None:
-            """At the first layer, which is the one to fail if the library cannot be loaded."""
-            if not teams:
-                loaded = library.current()
-                teams.append(None if loaded is None else stack.enter_context(threads.team(loaded)))
-            return teams[0]
+    __slots__ = ("_teams",)
 
-        yield from planner.stages(_fused(steps, private, team), private)
+    def __init__(self, steps: Sequence[Any], private: Collection[Chunk]) -> None:
+        self._teams = _Teams()
+        super().__init__(_fused(steps, private, self._teams.find), private)
+
+    def __iter__(self) -> Iterator[engine.Stage]:
+        with self._teams:
+            self._teams.entered.clear()
+            yield from super().__iter__()
+
+
+class _Teams(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self.entered: list[Team] = []
+
+    def find(self) -> Team | None:
+        """At the first layer, which is the one to fail if the library cannot be loaded."""
+        if not self.entered and (loaded := library.current()) is not None:
+            self.entered.append(self.enter_context(threads.team(loaded)))
+        return self.entered[0] if self.entered else None
 
 
 def _fused(

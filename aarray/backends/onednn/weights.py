@@ -16,7 +16,7 @@ from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import FLOAT32, Format
 from aarray.backends.onednn.primitives import WEIGHTS, Primitive
 from aarray.backends.onednn.threads import Team
-from aarray.core.chunk import Chunk, Ref
+from aarray.core.chunk import Chunk, Placeholder, Ref
 from aarray.core.devices import Buffer
 from aarray.core.geometry import Shape
 
@@ -51,9 +51,9 @@ _clock = itertools.count()
 
 def prepared(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buffer]:
     """The weights and bias for `user`. The caller has its turn on all their chunks."""
-    refs = (filters.weight, filters.bias, *filters.norm)
+    refs = [ref and _own(ref) for ref in (filters.weight, filters.bias, *filters.norm)]
     chunks = [ref[0] for ref in refs if ref]
-    if any(chunk.exposed for chunk in chunks):
+    if any(chunk.exposed or type(chunk) is Placeholder for chunk in chunks):
         return _prepare(team, filters, user)
     # An id is safe here: the entry goes before its chunk's id can be given out again.
     key = (
@@ -77,10 +77,20 @@ def prepared(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buf
     return entry.buffers
 
 
+def _own(ref: Ref) -> Ref:
+    """The elements that it stands for, if it is a compiled function's argument."""
+    chunk, view = ref
+    if type(chunk) is not Placeholder or chunk.bound is None:
+        return ref
+    return chunk.bound[0], view and view._replace(offset=view.offset + chunk.bound[1])
+
+
 def _version_in_turn(chunk: Chunk) -> object:
     """The version being read. `chunk.version` counts the writes queued behind it too."""
-    turn = chunk.last_turn
-    assert turn is not None
+    # In this order, since a write takes its place in line before it raises the version.
+    version, turn = chunk.last_version, chunk.last_turn
+    if turn is None:  # It is locked through a read set.
+        return version
     while (earlier := turn.previous) is not None:
         turn = earlier
     # A group that writes the chunk too passes through versions that are not told apart.

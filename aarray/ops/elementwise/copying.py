@@ -151,7 +151,7 @@ class Assign(submission.ArrayJob):
 
     __slots__ = ("_accumulates", "_pairs", "_writing")
 
-    all_or_none = True
+    all_or_none = can_replay = True
 
     def __init__(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> None:
         self._pairs = [((x._chunk, x._view), (y._chunk, y._view)) for x, y in pairs]
@@ -159,6 +159,7 @@ class Assign(submission.ArrayJob):
         self._writing = False
 
     def run(self) -> None:
+        self._writing = False
         written = {target[0] for target, _ in self._pairs}
         exposed = [target for target, _ in self._pairs if target[0].exposed]
         work = []

@@ -37,6 +37,10 @@ def configure(**changes: Any) -> dict[str, Any]:
     return before
 
 
+def is_shuffled() -> bool:
+    return settings.mode == "shuffled"
+
+
 @uninterrupted
 def stats() -> dict[str, int]:
     """The backlog as it stands, and counts since the process began."""

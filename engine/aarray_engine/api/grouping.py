@@ -6,10 +6,11 @@ yields or waits, when anything lines up behind it, or when the clock finds it id
 """
 
 from __future__ import annotations
+from aarray_engine.api.read_sets import ReadSet
 
 import math
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from threading import get_ident
 from typing import Any
 
@@ -19,6 +20,7 @@ from aarray_engine.order.operation import (
     DONE,
     KERNEL,
     SHORT_WORK,
+    WAIT,
     Group,
     Job,
     Lease,
@@ -63,7 +65,8 @@ def record(
     exempt: bool = False,
     stream: Stream | None = None,
     alone: bool = False,
-    depth: int = 0,
+    site: callsite.Site | None = None,
+    read_sets: Sequence[ReadSet] = (),
 ) -> None:
     """Queue `job` for a worker, or for `stream`, which defaults to that of its variables.
 
@@ -74,19 +77,19 @@ def record(
     A `droppable` job runs only if, when its turn comes, its task or the `keep_alive` of a variable
     that it writes is alive, or a job that runs depends on it. An `exempt` job is admitted past the
     backlog's limits. A job that is `alone` locks its `reads` as a writer would, to change how their
-    values are stored, but leaves their versions and failures as they are. The user's line is
-    at least `depth` frames above the caller.
+    values are stored, but leaves their versions and failures as they are. The `site` defaults
+    to the user's present line. The job reads the members of `read_sets` too.
     """
     engine.calls = calls = engine.calls + 1
     if not calls % pacing.CALLS_PER_CHECK:
         pacing.check()
-    job.name, job.site, job.trace = name, callsite.caller(depth + 2), None
+    job.name, job.site, job.trace = name, site or callsite.caller(), None
     job.reads, job.writes, job.work = reads, writes, work
     job.droppable = droppable
     job.task = None if task is None else weakref.ref(task)
     modes = modes, current_priority.get(), scopes.get(), inside.get()
     group = last_group.get()
-    if group is not None and group.is_open and work < math.inf and not is_locked_here():
+    if group and group.is_open and work < math.inf and not (read_sets or is_locked_here()):
         # As in `run_now`, the lock is taken so that Ctrl-C cannot leave it held.
         try:
             lock.acquire()
@@ -106,11 +109,11 @@ def record(
     group.stream = stream
     group.work, group.alone = work, alone
     group.last_family, group.last_writes = family, writes
-    begin(group, job, task, exempt)
+    begin(group, job, task, exempt, read_sets)
 
 
 @uninterrupted
-def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) -> None:
+def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False, read_sets: Sequence[ReadSet] = ()) -> None:
     """Put a new group in line, with `job` as its first step."""
     lease, assignment = Lease([job]), None
     group.may_wait = job.may_wait
@@ -118,6 +121,8 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
         task._op, task._kept, group.has_task = group, lease, True
     enclosing = submission.enter(group, exempt)
     try:
+        for each in read_sets:
+            group.reads = job.reads = (*job.reads, *each.to_lock())
         submission.enqueue(group, lease, enclosing)
         if job.droppable:
             dropping.hold_weakly(group, lease)
@@ -126,7 +131,7 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
             engine.close_all([previous])
         if group.blocked:
             group.ahead = frozenset(group.blockers())
-            group.ancestors = _ancestors(group.ahead)
+            group.ancestors, group.obstacle = _ancestors(group.ahead), _obstacle(group.ahead)
         is_solitary = settings.mode == "serial" or (trace is not None and trace.is_solitary)
         # Nothing can fuse into such a step, and it can run while its caller goes on.
         starts_now = group.work > SHORT_WORK and group.last_family is None and not group.blocked
@@ -153,6 +158,37 @@ def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False) 
 @uninterrupted
 def _start(group: Group) -> None:
     engine.close_all([group])
+
+
+def needs_single_steps(
+    reads: Sequence[VarState], writes: Sequence[VarState], read_sets: Sequence[ReadSet]
+) -> bool:
+    """Whether a job of many steps should be recorded step by step instead.
+
+    As one, its steps would all wait for a hold, a function or a disk that only some of them need.
+    Observers, serial mode and the turns that a hold lends also work by the step.
+    """
+    if engine.observers or settings.mode == "serial":
+        return True
+    if inside.get() and any(op.turns for op in context.enclosing()):
+        return True
+    stale = [var for each in read_sets if not each.is_current for var in each.members]
+    for variables, is_write in ((reads, False), (stale, False), (writes, True)):
+        for var in variables:
+            turn = var.last_turn
+            if turn is not None and not (turn.exclusive or is_write):
+                turn = turn.previous
+            if turn is not None and _obstacle([*turn.members]) is not None:
+                return True
+    return False
+
+
+def _obstacle(ahead: Iterable[Operation]) -> Operation | None:
+    for op in ahead:
+        found = op.obstacle if isinstance(op, Group) and not op.may_wait else op
+        if found is not None and found.kind is not WAIT and found.state is not DONE:
+            return found
+    return None
 
 
 def _ancestors(ahead: frozenset[Operation]) -> frozenset[Operation]:

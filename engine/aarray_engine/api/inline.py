@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from aarray_engine.api import pacing
+from aarray_engine.api import captures, pacing
 from aarray_engine.order import failures
 from aarray_engine.order.operation import VarState
 from aarray_engine.process import callsite
@@ -29,6 +29,8 @@ def run_now(
     is not raised but marks `writes`, as it would on a worker; `has_written` is as for a `Job`.
     Ctrl-C may end a kernel with one output part-way, as it may a NumPy function.
     """
+    if engine.captures and captures.current() is not None:
+        return False
     engine.calls = calls = engine.calls + 1
     if not calls % pacing.CALLS_PER_CHECK:
         pacing.check()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context, copy_context
 from typing import Any
 
-from aarray_engine.api import pacing
+from aarray_engine.api import captures, pacing
 from aarray_engine.errors import DeadlockError
 from aarray_engine.order import deadlock
 from aarray_engine.order.lines import LOWEST, Turn
@@ -83,6 +83,8 @@ def enter(op: Operation, exempt: bool) -> tuple[Operation, ...]:
     Returns the holds and kernels that the caller is inside.
     """
     waiting.refuse_reentry()
+    if engine.captures:
+        captures.refuse(op.name)
     if not engine.clock.started:
         engine.start_clock()
     inside = context.enclosing()
@@ -152,6 +154,8 @@ def queue_copies(var: VarState, priority: int, inside: Sequence[Operation] = ())
     copies, var.copies_on_write = var.copies_on_write, ()
     for copy in copies:
         group = Group(KERNEL, f"a copy for {copy.name}", (var,), {})
+        if copy.read_set is not None:
+            copy.read_set.is_current, group.writes[copy.read_set] = False, None
         group.priority, group.context = priority, Context()
         place(group, _Copy(copy).as_only_step(group), inside)
 

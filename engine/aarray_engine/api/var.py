@@ -1,6 +1,8 @@
 """The variable as users see it."""
 
 from __future__ import annotations
+from aarray_engine.api import captures
+from aarray_engine.run.engine import engine
 
 import weakref
 
@@ -34,6 +36,8 @@ class Var(VarState):
     @property
     def version(self) -> int:
         """Names the value that a read submitted now will see. It rises with each write."""
+        if engine.captures and (capture := captures.current()) is not None:
+            return self.last_version + capture.writes[self]
         for op in context.enclosing():
             turn = op.turns.get(self)
             if turn is not None and not turn.exclusive:
@@ -69,6 +73,8 @@ class Var(VarState):
 
     def wait_to_read(self) -> Task[None]:
         """Finishes when earlier writes have, and raises the variable's failure."""
+        if engine.captures:
+            captures.refuse("a wait, or a shape that depends on the data,")
         if (task := locked(_wait_with_no_operation, self)) is not None:
             return task
         op = Operation(WAIT, "wait_to_read", (self,))

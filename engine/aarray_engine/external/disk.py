@@ -6,6 +6,7 @@ once the file has been found.
 """
 
 from __future__ import annotations
+from aarray_engine.api import captures
 
 import threading
 import weakref
@@ -237,6 +238,7 @@ disk = Disk()
 
 def submit(name: str, job: Transfer) -> Task[Any]:
     waiting.refuse_reentry()
+    captures.refuse(name)
     if not engine.clock.started:
         engine.start_clock()
     inside = context.enclosing()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Sequence
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -13,6 +13,7 @@ from aarray_engine.order.lines import Line, Ticket
 from aarray_engine.process import callsite
 
 if TYPE_CHECKING:
+    from aarray_engine.api.read_sets import ReadSet
     from aarray_engine.process.loops import Loop
     from aarray_engine.run.context import ScopeState
     from aarray_engine.run.streams import Launch, Launches, Stream
@@ -72,11 +73,14 @@ class VarState(Line):
 class CopyOnWrite:
     """A save reads variables with no lock, so `copy(var)` must run before the next write to one."""
 
-    __slots__ = ("copy", "name")
+    __slots__ = ("copy", "name", "read_set")
 
-    def __init__(self, name: str, copy: Callable[[VarState], None]) -> None:
+    def __init__(
+        self, name: str, copy: Callable[[VarState], None], read_set: ReadSet | None = None
+    ) -> None:
         self.name = name
         self.copy = copy
+        self.read_set = read_set  # If given, the write must also wait for that set's readers.
 
 
 class NextWrite:
@@ -108,6 +112,8 @@ class Job:
     #: If true, it may block for any time, as a user's function may. It then runs on a worker, never
     #: on a stream's thread, and another worker stands in for that one.
     may_wait = False
+    #: If true, it stands for the steps that `stages` gives, each of which can fail by itself.
+    has_steps = False
 
     # These are set when it is submitted.
     name: str
@@ -128,6 +134,10 @@ class Job:
         return self
 
     def run(self) -> object:
+        raise NotImplementedError
+
+    def stages(self) -> Generator[Stage, None, None]:
+        """Used in place of `run`. When it ends, it must have marked the job's own writes."""
         raise NotImplementedError
 
     def has_written(self) -> bool:
@@ -265,6 +275,8 @@ class Group(Operation):
     #: The operations directly ahead of it, and those with a few of their own predecessors.
     ahead: frozenset[Operation] = frozenset()
     ancestors: frozenset[Operation] = frozenset()
+    #: A hold, a function or a transfer that it waits for, directly or through other groups.
+    obstacle: Operation | None = None
     #: The waits for its writes, which stand in no line.
     readers: dict[VarState, weakref.ref[Task[None]]] | None = None
 

@@ -60,6 +60,7 @@ class Engine:
         self.wakeups: deque[Callable[[], object]] = deque()
         self.observers: list[Observer] = []
         self.abandon_listeners: list[Callable[[Operation], object]] = []
+        self.captures: set[object] = set()  # Those of every task that are open.
         self.calls = 0
         self.exiting = False
         self._sequence = itertools.count()
@@ -342,7 +343,7 @@ class Engine:
             self.running.pop(op, None)
             self.blocking.discard(op)
             op.is_open = False
-            op.first_turn = op.modes = op.readers = op.last_family = None
+            op.first_turn = op.modes = op.readers = op.last_family = op.obstacle = None
             op.ahead = op.ancestors = frozenset()
             op.last_writes = ()
         op.state = DONE

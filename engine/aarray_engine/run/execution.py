@@ -1,6 +1,7 @@
 """Runs one group: leaves out the steps that nobody wants, and settles each of the others."""
 
 from __future__ import annotations
+from contextlib import closing
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -37,11 +38,12 @@ _failure, _reads, _work = attrgetter("failure"), attrgetter("reads"), attrgetter
 class Execution:
     """It is made under the engine's lock, and `run` is called without."""
 
-    __slots__ = ("_engine", "_group", "_interrupt", "_launch", "_left", "_on_worker", "_private")
+    __slots__ = ("_engine", "_group", "_interrupt", "_is_stopped", "_launch", "_left", "_on_worker", "_private")
 
     def __init__(self, engine: Engine, group: Group, on_worker: bool) -> None:
         self._engine, self._group, self._on_worker = engine, group, on_worker
         self._interrupt: KeyboardInterrupt | None = None
+        self._is_stopped = False
         group.state = RUNNING
         steps = marks.take_jobs(group)
         self._private: Collection[VarState] = () if steps else group.writes
@@ -93,6 +95,8 @@ class Execution:
                 if run is None or not self._run_together(stage, run):
                     for step in stage:
                         self._run_alone(step)
+                if self._is_stopped:
+                    return
                 if work_left > SHORT_WORK:
                     work_left -= sum(map(_work, stage))
                     if (
@@ -108,6 +112,9 @@ class Execution:
 
     def _run_alone(self, step: Job) -> None:
         group = self._group
+        if step.has_steps:
+            self._run_inner_steps(step)
+            return
         for var in step.reads:
             if var.failure is not None:
                 self._fail(step, var.failure, inherited=True, writes=not step.all_or_none)
@@ -134,7 +141,18 @@ class Execution:
         marks.written(step.writes)
         if step.task is not None and (task := step.task()) is not None:
             task._value = result
-        del self._left[step]
+        self._left.pop(step, None)
+
+    def _run_inner_steps(self, job: Job) -> None:
+        """The group keeps its locks until the last of them, since only the job knows their use."""
+        with closing(job.stages()) as stages:
+            for stage, run, _ in stages:
+                if run is None or not self._run_together(stage, run):
+                    for step in stage:
+                        self._run_alone(step)
+                if job.work > SHORT_WORK and not self._pause((), ()):
+                    return
+        self._left.pop(job, None)
 
     def _run_together(self, steps: Sequence[Job], run: Callable[[], Any]) -> bool:
         """False, with nothing done, if a step must be skipped or `run` declines."""
@@ -160,7 +178,7 @@ class Execution:
             else:
                 for var in step.writes:
                     var.failure, var.intact = None, True
-                del self._left[step]
+                self._left.pop(step, None)
         errors.clear()  # Their tracebacks refer to this frame.
         return True
 
@@ -182,7 +200,7 @@ class Execution:
         spoilt: bool = False,
         writes: bool = True,
     ) -> None:
-        del self._left[step]
+        self._left.pop(step, None)
         if step.task is not None and (task := step.task()) is not None:
             task._failure = failure
         if step.trace is not None:
@@ -221,7 +239,7 @@ class Execution:
             is_wanted = any(_is_kept(step) or not private.issuperset(step.writes) for step in steps)
             if not is_wanted:
                 engine.backlog.totals["dropped"] += len(self._left)
-                self._private = private
+                self._private, self._is_stopped = private, True
                 self._left.clear()
         engine.wake_waiters()
         engine.run_urgent(group)

@@ -1,0 +1,44 @@
+"""Locks many variables that are seldom written, such as a model's weights, at the cost of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from aarray_engine.order.lines import is_readable
+from aarray_engine.order.operation import CopyOnWrite, VarState
+from aarray_engine.process import guard
+from aarray_engine.process.finalisers import when_collected
+
+
+class ReadSet(VarState):
+    """While it is current, to read it is to read its members.
+
+    The next write to a member waits for those readers, and ends that. Readers then lock each
+    member, until none has a write pending.
+    """
+
+    __slots__ = ("_guard", "is_current", "members")
+
+    def __init__(self, members: Iterable[VarState], owner: object) -> None:
+        """It leaves its members when `owner` has gone. Every reader must keep that alive."""
+        super().__init__()
+        self.members = tuple(members)
+        self.is_current = False
+        self._guard = CopyOnWrite("a write to an array in use", lambda var: None, self)
+        when_collected(owner, guard.when_unlocked, lambda: guard.locked(ReadSet._leave, self))
+
+    def to_lock(self) -> Sequence[VarState]:
+        """Callers hold the engine's lock, and keep it until they have joined these lines."""
+        if not self.is_current:
+            if not all(map(is_readable, self.members)):
+                return self.members
+            for var in self.members:
+                if self._guard not in var.copies_on_write:
+                    var.copies_on_write += (self._guard,)
+            self.is_current = True
+        return (self,)
+
+    def _leave(self) -> None:
+        for var in self.members:
+            var.copies_on_write = tuple(x for x in var.copies_on_write if x is not self._guard)
+        self.members = ()
