@@ -50,6 +50,7 @@ from aarray.core.devices import default_device
 from aarray.core.errors import DeviceError, FormatError, StorageFallbackWarning
 from aarray.core.layouts import Layout
 from aarray.interop.access import hold
+from aarray.interop.running import run
 from aarray.io import *
 from aarray.plan.compiled import compile
 from aarray.ops import inspection as _inspection
@@ -182,6 +183,7 @@ __all__ = [
     "prometheus_collector",
     "random",
     "ready",
+    "run",
     "scope",
     "serve",
     "sparse",

@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The optional packages that a page's examples use.
 NEEDS = {
     "images.md": ["PIL"],
+    "other-libraries.md": ["PIL"],
     "serving.md": ["fastapi", "httpx"],
     "watching.md": ["prometheus_client"],
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 
 
@@ -15,3 +16,9 @@ def require_plain(
 ) -> None:
     if not callable(given) or is_async(given):
         raise TypeError(f"{call}: {argument} must be {wanted}, not {given!r}")
+
+
+def name_of(fn: object) -> str:
+    """For an operation's name."""
+    fn = fn.func if isinstance(fn, functools.partial) else fn
+    return getattr(fn, "__name__", None) or type(fn).__name__

@@ -1,0 +1,120 @@
+"""`run`: any function on a worker, with NumPy views of its arrays, in their turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+import aarray_engine as engine
+from aarray.core import callables, capture, storage, submission, transfer
+from aarray.core.chunk import Ref
+from aarray.core.errors import DeviceError
+from aarray.core.handle import Handle, is_array
+from aarray.core.holding import read_only
+from aarray.interop.nesting import Slot, replaced
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+
+T = TypeVar("T")
+
+
+def run(
+    fn: Callable[..., T], /, *args: Any, writes: Iterable[Array] = (), **kwargs: Any
+) -> engine.Task[T]:
+    """Call `fn(*args, **kwargs)` on a worker, in its arrays' turn, and give a task for its result.
+
+    It is `asyncio.to_thread` with aarray's order, priorities and failures:
+
+        peaks, _ = await aa.run(scipy.signal.find_peaks, x, height=0.5)
+
+    `fn` is a plain function, and may block. Each `Array` in `args` and `kwargs`, also inside
+    tuples, lists and dicts, arrives as a NumPy view. Other values arrive as they are, uncopied.
+    `writes` lists the arguments that `fn` may change, and the other views are read-only.
+
+    An ndarray in the result that shares memory with one of the views is copied. An exception fails
+    the task and `writes`. Without `writes`, the call is dropped if its task goes before it starts.
+    """
+    capture.refuse("aa.run", "Use aa.apply, or call it outside, on what the function returns.")
+    callables.require_plain("run", "fn", fn)
+    arrays: list[Array] = []
+
+    def note(x: Array) -> Slot:
+        arrays.append(x)
+        return Slot(len(arrays) - 1)
+
+    args, kwargs = replaced((args, kwargs), (Handle,), note)
+    targets = _targets(writes, arrays)
+    arrays = [transfer.on_host("run", x) for x in arrays]
+    name = f"run({callables.name_of(fn)})"
+    job = _Run(fn, args, kwargs, [x._ref() for x in arrays], [x._ref() for x in targets])
+    task: engine.Task[T] = engine.Task(None)
+    # The targets are read too, so a failed one skips the call.
+    reads = [x._chunk for x in arrays]
+    submission.record(name, job, reads, targets, task=task, droppable=not targets)
+    return task
+
+
+def _targets(writes: Iterable[Array], arguments: Sequence[Array]) -> list[Array]:
+    if is_array(writes) or not hasattr(writes, "__iter__"):
+        raise TypeError("run: writes must be a list of Array, as in writes=[x]")
+    targets = [*writes]
+    given = {(x._chunk, x._view) for x in arguments} if targets else ()
+    for position, x in enumerate(targets):
+        if not is_array(x):
+            raise TypeError(f"run: writes must be a list of Array, but has a {type(x).__name__}")
+        if (x._chunk, x._view) not in given:
+            raise ValueError(
+                f"run: writes[{position}] is not among the arguments, so the function could not "
+                "write to it. If an argument is a view of it, list that view."
+            )
+        x._require_writable("run")
+        storage.require_dense("run", x._chunk, "Return the values, and write with aa.copyto.")
+        if x.device.gpu is not None:
+            raise DeviceError(
+                f"run: writes[{position}] is on {x.device}, which NumPy cannot write to. Return "
+                "the values and write with x.copy_from, or use CuPy in a write hold."
+            )
+    return targets
+
+
+class _Run(submission.ArrayJob):
+    __slots__ = ("_args", "_fn", "_kwargs", "_refs", "_written")
+
+    may_wait = True
+
+    def __init__(
+        self, fn: Callable[..., Any], args: Any, kwargs: Any, refs: list[Ref], written: list[Ref]
+    ) -> None:
+        self._fn, self._args, self._kwargs = fn, args, kwargs
+        self._refs, self._written = refs, written
+
+    def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        return [ref for ref in self._refs if ref not in self._written], self._written
+
+    def run(self) -> object:
+        if not self._refs:
+            return self._call(self._args, self._kwargs)
+        self._refs[0][0].device.backend.prepare()
+        written = {*self._written}
+        views = [
+            chunk.data(view).view() if (chunk, view) in written else read_only(chunk.data(view))
+            for chunk, view in self._refs
+        ]
+
+        def detached(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+            is_alias = any(np.may_share_memory(values, view) for view in views)
+            return values.copy(order="K") if is_alias else values
+
+        arguments = replaced((self._args, self._kwargs), (Slot,), lambda x: views[x.position])
+        return replaced(self._call(*arguments), (np.ndarray,), detached)
+
+    def _call(self, args: Any, kwargs: Any) -> object:
+        result = self._fn(*args, **kwargs)
+        if type(result) is CoroutineType:
+            result.close()
+            raise TypeError("run: fn returned a coroutine, which nothing would await")
+        return result
