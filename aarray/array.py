@@ -1,7 +1,6 @@
 """`Array`: the operators and methods of an array."""
 
 from __future__ import annotations
-from aarray.core import capture
 
 import operator
 from collections.abc import Callable, Generator, Iterator
@@ -12,7 +11,7 @@ import numpy as np
 import aarray as aa
 import aarray_engine as engine
 from aarray.autograd import backward, graph, leaves
-from aarray.core import dtypes, pickling, storage
+from aarray.core import capture, dtypes, pickling, storage
 from aarray.core.devices import as_device
 from aarray.core.dispatch import elementwise
 from aarray.core.handle import Handle

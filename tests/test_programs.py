@@ -8,7 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aarray as aa
-from tests.programs import HotBuilder, as_users_run, calls, check, programs, run_hot
+from tests.programs import (
+    CompilingBuilder,
+    HotBuilder,
+    HotCompilingBuilder,
+    as_users_run,
+    calls,
+    check,
+    programs,
+    run_hot,
+)
 
 
 @pytest.fixture(params=["inline", "tiled"])
@@ -31,3 +40,18 @@ def test_promise_1_large_programs_match_the_model_when_hot(seed):
     with as_users_run():
         asyncio.run(run_hot(program, shared, repr(program)))
     shared.check(2 * program.tally)
+
+
+@pytest.mark.parametrize("mode", ["threaded", "serial", "shuffled"])
+def test_compiled_functions_match_the_model(path, mode):
+    aa.configure(mode=mode)
+    for seed in range(60):
+        program = CompilingBuilder(random.Random(seed).randrange, ["cpu"]).build(10)
+        check(program, repr(program))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_large_compiled_functions_match_the_model_when_hot(seed):
+    program = HotCompilingBuilder(random.Random(seed).randrange, ["cpu"]).build(4)
+    with as_users_run():
+        asyncio.run(run_hot(program, calls.Shared(), repr(program)))

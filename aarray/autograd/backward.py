@@ -1,7 +1,6 @@
 """The backward pass. It checks the whole tape, and then queues ordinary operations."""
 
 from __future__ import annotations
-from aarray.core import capture
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,7 +11,7 @@ from aarray.autograd import graph, recorder
 from aarray.autograd.accumulator import Accumulator, dense
 from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
-from aarray.core import dtypes, host, jobs, submission
+from aarray.core import capture, dtypes, host, jobs, submission
 from aarray.core.handle import is_array
 from aarray.ops.elementwise import arithmetic, copying, logic
 from aarray.ops.reduce import reductions

@@ -6,7 +6,6 @@ A call that involves a sparse chunk is handed on to that chunk's `storage` once 
 """
 
 from __future__ import annotations
-from aarray.core.capture import RuntimeScalar
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -30,6 +29,7 @@ from aarray.core import (
     submission,
     transfer,
 )
+from aarray.core.capture import RuntimeScalar
 from aarray.core.chunk import UNDECIDED, Chunk, Ref, may_overlap
 from aarray.core.devices import Device, as_device
 from aarray.core.dtypes import DType

@@ -1,8 +1,6 @@
 """Turns Python and NumPy values into arrays: by a copy at the call, or by sharing on request."""
 
 from __future__ import annotations
-from aarray.core import capture
-from aarray.core.capture import RuntimeScalar
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import dtypes, placement, recording, transfer
+from aarray.core import capture, dtypes, placement, recording, transfer
+from aarray.core.capture import RuntimeScalar
 from aarray.core.chunk import Chunk, Operand, Scalar
 from aarray.core.devices import Device, as_device
 from aarray.core.dtypes import DType, OperandType
@@ -24,7 +23,17 @@ if TYPE_CHECKING:
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex, RuntimeScalar})
 #: What the arithmetic operators accept. For anything else they defer to the other operand.
-OPERAND_CLASSES: tuple[type, ...] = (Handle, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+OPERAND_CLASSES: tuple[type, ...] = (
+    Handle,
+    int,
+    float,
+    complex,
+    np.ndarray,
+    np.generic,
+    list,
+    tuple,
+    range,
+)
 OPERAND_CLASSES += (RuntimeScalar,)
 
 _NESTS = (list, tuple, range)

@@ -86,7 +86,11 @@ class Arguments:
         if isinstance(value, Mapping):
             return kind, *[(key, self.describe(item, is_static)) for key, item in value.items()]
         # Zeros of either sign are equal, and a NaN equals nothing.
-        return _STATIC, kind, repr(value) if isinstance(value, float | complex | np.inexact) else value
+        return (
+            _STATIC,
+            kind,
+            repr(value) if isinstance(value, float | complex | np.inexact) else value,
+        )
 
     def _array(self, x: Array) -> Any:
         chunk, view = x._chunk, x._view
@@ -209,4 +213,8 @@ def leaves(value: Any) -> list[Any]:
     """The items of nested tuples, lists and mappings."""
     if not isinstance(value, tuple | list | Mapping):
         return [value]
-    return [x for item in (value.values() if isinstance(value, Mapping) else value) for x in leaves(item)]
+    return [
+        x
+        for item in (value.values() if isinstance(value, Mapping) else value)
+        for x in leaves(item)
+    ]

@@ -114,7 +114,12 @@ class Compiled(Generic[P, T]):
         return replay.call(graph, arguments)
 
     def _find(
-        self, graphs: dict[Any, Graph | None], arguments: Arguments, bound: Any, args: Any, kwargs: Any
+        self,
+        graphs: dict[Any, Graph | None],
+        arguments: Arguments,
+        bound: Any,
+        args: Any,
+        kwargs: Any,
     ) -> Graph | None:
         static, describe = self._static, arguments.describe
         parts = [fperrors.settings(), devices.default_name(), settings.default_float]
@@ -182,7 +187,7 @@ class Compiled(Generic[P, T]):
             differences = (_difference(*pair) for pair in pairs if pair[1] != pair[2])
             engine.warn(
                 f"{self._name} has met more than {MAX_SIGNATURES} signatures, so it keeps being "
-                f"compiled again. This time {next(differences, 'the number of arguments changed')}. "
+                f"compiled again. This time {next(differences, 'it had more or fewer arguments')}. "
                 "Pass positions as integer arrays, and round sizes up to a few.",
                 RuntimeWarning,
             )

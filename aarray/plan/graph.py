@@ -43,9 +43,13 @@ class Graph:
     def __init__(self, name: str, call: Callable[[StandIns], Any], arguments: Arguments) -> None:
         noting = Capture(name)
         stand_ins = StandIns(arguments, noting)
-        self.result = self._note_result(noting.run(lambda: call(stand_ins)), noting, stand_ins)
-        stand_ins.let_go()
-        _refuse_escapes(noting)
+        try:
+            self.result = self._note_result(noting.run(lambda: call(stand_ins)), noting, stand_ins)
+            stand_ins.let_go()
+            _refuse_escapes(noting)
+        except BaseException:
+            noting.abandon(chunk for chunk in noting.own if chunk not in noting.foreign)
+            raise
         noting.note_survivors()
         self.name, self.getters = name, noting.getters
         self.outer_modes = fperrors.state()  # Stands for the `np.errstate` of the call.
@@ -67,7 +71,9 @@ class Graph:
         used = dict.fromkeys(chunk for step in self.steps for chunk in (*step.reads, *step.writes))
         self.private = [chunk for chunk in used if chunk in private]
         written = {chunk for step in self.steps for chunk in step.writes}
-        self.written_inputs = [at for at, each in enumerate(self.inputs) if each.template in written]
+        self.written_inputs = [
+            at for at, each in enumerate(self.inputs) if each.template in written
+        ]
 
         self.closed_over = {c: engine.keep_alive(c) for c in used if c not in noting.own}
         self.writes = [chunk for chunk in self.closed_over if chunk in written]

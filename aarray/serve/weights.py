@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
 from aarray import io
 from aarray.core import capture, host, recording
-from aarray.plan.arguments import FrozenArrays
 from aarray.core.handle import is_array
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
+from aarray.plan.arguments import FrozenArrays
 
 if TYPE_CHECKING:
     from aarray.array import Array

@@ -78,26 +78,31 @@ async def answer(request: Callable[[], aa.Array]) -> np.ndarray:
     return await request().numpy()
 
 
+#: How aarray runs them: whether compiled, and with Numba. Then the targets for the mean and least.
+WAYS = {
+    "plain": (False, True, 0.9, 0.6),
+    "plain, without Numba": (False, False, None, None),
+    "compiled": (True, True, 1.5, 1),
+    "compiled, without Numba": (True, False, None, 0.8),
+}
+
+
 async def run() -> AsyncIterator[Row]:
-    speeds: dict[bool, list[float]] = {True: [], False: []}
+    speeds: dict[str, list[float]] = {way: [] for way in WAYS}
     for name, request, kept, brought, tolerance in cases():
         theirs = partial(request, NUMPY, NUMPY.kept(kept), brought)
-        on_aarray = await asyncio.to_thread(AARRAY.kept, kept)
-        ours = partial(answer, partial(request, AARRAY, on_aarray, brought))
-        async with aa.warm_up():
-            await ours()
-        contenders = {"aarray": ours, "to_thread": partial(asyncio.to_thread, theirs)}
-        for jit, found in speeds.items():
+        plain = partial(request, AARRAY, await asyncio.to_thread(AARRAY.kept, kept))
+        for way, (is_compiled, jit, *_) in WAYS.items():
             aa.configure(jit=jit)
+            ours = partial(answer, partial(aa.compile(plain) if is_compiled else plain, brought))
+            async with aa.warm_up():
+                await ours()
+            contenders = {"aarray": ours, "to_thread": partial(asyncio.to_thread, theirs)}
             times = await race(contenders, theirs(), 9, tolerance, repeats=30)
-            found.append(times["to_thread"] / times["aarray"])
-            work = name if jit else "The same without Numba"
-            yield Row(work, "speed ÷ NumPy's in to_thread", found[-1], listed(times, "µs"))
+            speeds[way].append(speed := times["to_thread"] / times["aarray"])
+            yield Row(f"{name}, {way}", "speed ÷ NumPy's in to_thread", speed, listed(times, "µs"))
         aa.configure(jit=True)
-    for jit, found in speeds.items():
-        work, mean = (
-            "Those six" if jit else "The same without Numba",
-            statistics.geometric_mean(found),
-        )
-        yield Row(work, "geometric mean of those speeds", mean, "", at_least=0.9 if jit else None)
-        yield Row("The same", "the least of them", min(found), "", at_least=0.6 if jit else None)
+    for way, (*_, mean, least) in WAYS.items():
+        found = statistics.geometric_mean(speeds[way])
+        yield Row(f"Those six, {way}", "geometric mean of those speeds", found, "", at_least=mean)
+        yield Row("The same", "the least of them", min(speeds[way]), "", at_least=least)

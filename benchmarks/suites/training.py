@@ -19,14 +19,18 @@ def perceptron_in_aarray(start: list[np.ndarray], images: Any, labels: Any) -> C
         parameter.attach_grad("null")
     images, labels = aa.asarray(images), aa.asarray(labels)
 
-    async def step() -> aa.Array:
+    @aa.compile
+    def train(images: aa.Array, labels: aa.Array) -> aa.Array:
         with aa.autograd.record():
             x = images
             for layer in range(0, len(parameters), 2):
                 x = aa.nn.linear(aa.nn.relu(x) if layer else x, *parameters[layer : layer + 2])
             loss = aa.nn.cross_entropy(x, labels)
-        await aa.assign(parameters, aa.autograd.grad(loss, parameters, head=-RATE), req="add")
-        await loss  # Or it would be dropped, since the gradients do not need it.
+        aa.assign(parameters, aa.autograd.grad(loss, parameters, head=-RATE), req="add")
+        return loss
+
+    async def step() -> aa.Array:
+        await train(images, labels)
         return parameters[-1]
 
     return step

@@ -7,15 +7,15 @@ PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was import
 """
 
 from aarray_engine import lifecycle
-from aarray_engine.api.control import configure, describe, is_shuffled, printable, stats
-from aarray_engine.api.grouping import needs_single_steps, record, submit
-from aarray_engine.api.read_sets import ReadSet
 from aarray_engine.api.captures import Capture, open_captures
 from aarray_engine.api.captures import current as current_capture
+from aarray_engine.api.control import configure, describe, is_shuffled, printable, stats
+from aarray_engine.api.grouping import needs_single_steps, record, submit
 from aarray_engine.api.holds import Hold
 from aarray_engine.api.inline import run_now
 from aarray_engine.api.pacing import admitted, affords, ready
 from aarray_engine.api.pushing import push
+from aarray_engine.api.read_sets import ReadSet
 from aarray_engine.api.scopes import scope, wait_all
 from aarray_engine.api.submission import keep_alive
 from aarray_engine.api.var import Var
@@ -45,6 +45,7 @@ __all__ = [
     "AarrayError",
     "Audit",
     "BlockingWarning",
+    "Capture",
     "DeadlockError",
     "Follower",
     "Hold",
@@ -53,6 +54,7 @@ __all__ = [
     "Launch",
     "NotADecorator",
     "OverloadedError",
+    "ReadSet",
     "Settings",
     "Site",
     "Span",
@@ -65,28 +67,26 @@ __all__ = [
     "admitted",
     "affords",
     "await_from",
+    "caller",
     "completed",
     "configure",
+    "current_capture",
     "current_priority",
     "delegate",
     "describe",
     "flush",
     "hide_frames",
+    "is_shuffled",
     "keep_alive",
     "keep_old_names",
+    "needs_single_steps",
     "one_of",
+    "open_captures",
     "printable",
     "priority",
     "push",
     "ready",
     "record",
-    "is_shuffled",
-    "needs_single_steps",
-    "ReadSet",
-    "Capture",
-    "open_captures",
-    "current_capture",
-    "caller",
     "run_now",
     "running_loop",
     "scope",

@@ -21,6 +21,7 @@ import aarray as aa
 from tests.programs import calls
 from tests.programs.arithmetic import Arithmetic
 from tests.programs.calls import cancel
+from tests.programs.compiling import Compiling
 from tests.programs.computing import Basics, Indexing
 from tests.programs.gradients import Gradients
 from tests.programs.model import Close
@@ -41,6 +42,7 @@ __all__ = [
 
 #: A program uses only some of these, so that those few meet each other often.
 FEATURES = (Layouts, Failures, Holds, Waits, Sparse, Gradients, Indexing, Devices, Sharing)
+FEATURES += (Compiling,)
 LARGEST_FLOAT = 1e70  # No statement can make an infinity of this.
 
 
@@ -81,6 +83,14 @@ class Builder(Basics, *FEATURES):
 class HotBuilder(Arithmetic, Builder):
     always = (Basics, Arithmetic)
     sometimes = (Layouts, Failures, Holds, Waits, Indexing, Devices, Sharing)
+
+
+class CompilingBuilder(Builder):
+    always = (Basics, Compiling)
+
+
+class HotCompilingBuilder(HotBuilder):
+    always = (*HotBuilder.always, Compiling)
 
 
 @st.composite

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
+from aarray_engine.errors import AarrayError
+from aarray_engine.order.failures import Failure, Report
 from aarray_engine.order.operation import VarState
 from aarray_engine.run.engine import engine
 
@@ -15,6 +17,8 @@ T = TypeVar("T")
 #: Those of every task. While it is empty, nothing need look at the context.
 open_captures = engine.captures
 _innermost: ContextVar[Any] = ContextVar("aarray capture", default=None)
+_NOTED = Failure(Report(AarrayError("this value was never computed: it is from inside aa.compile")))
+_NOTED.report.seen = True
 
 
 class Capture:
@@ -35,6 +39,11 @@ class Capture:
 
     def refuse(self, what: str) -> NoReturn:
         raise NotImplementedError
+
+    def abandon(self, variables: Iterable[VarState]) -> None:
+        """Fail variables that only noted steps write, since someone has kept them."""
+        for var in variables:
+            var.failure, var.intact = _NOTED, False
 
 
 def current() -> Any:

@@ -6,7 +6,6 @@ yields or waits, when anything lines up behind it, or when the clock finds it id
 """
 
 from __future__ import annotations
-from aarray_engine.api.read_sets import ReadSet
 
 import math
 import weakref
@@ -15,6 +14,7 @@ from threading import get_ident
 from typing import Any
 
 from aarray_engine.api import pacing, submission
+from aarray_engine.api.read_sets import ReadSet
 from aarray_engine.order.lines import Turn
 from aarray_engine.order.operation import (
     DONE,
@@ -113,7 +113,13 @@ def record(
 
 
 @uninterrupted
-def begin(group: Group, job: Job, task: Task[Any] | None, exempt: bool = False, read_sets: Sequence[ReadSet] = ()) -> None:
+def begin(
+    group: Group,
+    job: Job,
+    task: Task[Any] | None,
+    exempt: bool = False,
+    read_sets: Sequence[ReadSet] = (),
+) -> None:
     """Put a new group in line, with `job` as its first step."""
     lease, assignment = Lease([job]), None
     group.may_wait = job.may_wait

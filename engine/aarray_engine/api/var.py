@@ -1,11 +1,10 @@
 """The variable as users see it."""
 
 from __future__ import annotations
-from aarray_engine.api import captures
-from aarray_engine.run.engine import engine
 
 import weakref
 
+from aarray_engine.api import captures
 from aarray_engine.api.holds import READ_HOLD, WRITE_HOLD, Hold
 from aarray_engine.api.submission import line_up, queue_copies
 from aarray_engine.order.lines import is_readable
@@ -23,6 +22,7 @@ from aarray_engine.order.operation import (
 from aarray_engine.process.guard import lock, locked
 from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.run import context
+from aarray_engine.run.engine import engine
 from aarray_engine.run.streams import conflicts, is_being_written
 from aarray_engine.wait.task import Task, completed
 from aarray_engine.wait.waiting import flush, refuse_reentry

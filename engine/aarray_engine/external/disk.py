@@ -6,7 +6,6 @@ once the file has been found.
 """
 
 from __future__ import annotations
-from aarray_engine.api import captures
 
 import threading
 import weakref
@@ -16,7 +15,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from aarray_engine.api import pacing, submission
+from aarray_engine.api import captures, pacing, submission
 from aarray_engine.api.var import Var, take_failure
 from aarray_engine.errors import DeadlockError, OverloadedError
 from aarray_engine.order import deadlock, failures

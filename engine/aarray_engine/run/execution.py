@@ -1,9 +1,9 @@
 """Runs one group: leaves out the steps that nobody wants, and settles each of the others."""
 
 from __future__ import annotations
-from contextlib import closing
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from operator import attrgetter
@@ -38,7 +38,16 @@ _failure, _reads, _work = attrgetter("failure"), attrgetter("reads"), attrgetter
 class Execution:
     """It is made under the engine's lock, and `run` is called without."""
 
-    __slots__ = ("_engine", "_group", "_interrupt", "_is_stopped", "_launch", "_left", "_on_worker", "_private")
+    __slots__ = (
+        "_engine",
+        "_group",
+        "_interrupt",
+        "_is_stopped",
+        "_launch",
+        "_left",
+        "_on_worker",
+        "_private",
+    )
 
     def __init__(self, engine: Engine, group: Group, on_worker: bool) -> None:
         self._engine, self._group, self._on_worker = engine, group, on_worker
