@@ -14,7 +14,7 @@ _CONTAINERS = tuple, list, dict, FrozenArrays
 _MAX_DEPTH = 64
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Slot:
     """Stands among queued arguments for a value that exists only once the job has its turn."""
 
@@ -26,31 +26,39 @@ def replaced(value: Any, kinds: tuple[type, ...], change: Callable[[Any], Any]) 
 
     A container with nothing to change is kept, not copied, since a function may fill it.
     """
-    return _replaced(value, kinds, change, {}, 0)
-
-
-def _replaced(
-    value: Any, kinds: tuple[type, ...], change: Callable[[Any], Any], done: Any, depth: int
-) -> Any:
-    if id(value) in done:  # It is given twice, or contains itself.
-        return done[id(value)]
     if isinstance(value, kinds):
-        return done.setdefault(id(value), change(value))
-    if not isinstance(value, _CONTAINERS) or not value or depth > _MAX_DEPTH:
+        return change(value)
+    if not issubclass(type(value), _CONTAINERS) or not value:
         return value
-    items = [*value] if isinstance(value, tuple | list) else [*value.values()]
+    return _within(value, kinds, change, {}, 0)
+
+
+def _within(
+    container: Any, kinds: tuple[type, ...], change: Callable[[Any], Any], done: Any, depth: int
+) -> Any:
+    items = [*container] if isinstance(container, (tuple, list)) else [*container.values()]
     # By type first, so that a long list of numbers is passed over quickly.
-    if not any(issubclass(kind, (kinds, _CONTAINERS)) for kind in {*map(type, items)}):
-        return value
-    done[id(value)] = value
-    changed = [_replaced(item, kinds, change, done, depth + 1) for item in items]
-    if any(new is not old for new, old in zip(changed, items, strict=True)):
-        done[id(value)] = _rebuilt(value, changed)
-    return done[id(value)]
+    if len(items) > 8 and not any(issubclass(k, (kinds, _CONTAINERS)) for k in {*map(type, items)}):
+        return container
+    done[id(container)], has_changed = container, False
+    for position, item in enumerate(items):
+        if id(item) in done:  # It is given twice, or contains itself.
+            new = done[id(item)]
+        elif isinstance(item, kinds):
+            new = done[id(item)] = change(item)
+        elif issubclass(type(item), _CONTAINERS) and depth < _MAX_DEPTH:
+            new = done[id(item)] = _within(item, kinds, change, done, depth + 1)
+        else:
+            continue
+        if new is not item:
+            items[position], has_changed = new, True
+    return _rebuilt(container, items) if has_changed else container
 
 
 def _rebuilt(container: Any, items: list[Any]) -> Any:
     """It calls no constructor, since that of a subclass may take anything."""
+    if type(container) is tuple:
+        return tuple(items)
     if isinstance(container, tuple):
         twin: Any = tuple.__new__(type(container), items)
         if hasattr(container, "__dict__"):  # SciPy's results keep further fields there.

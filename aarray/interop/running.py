@@ -46,14 +46,18 @@ def run(
         arrays.append(x)
         return Slot(len(arrays) - 1)
 
-    args, kwargs = replaced((args, kwargs), (Handle,), note)
-    targets = _targets(writes, arrays)
-    arrays = [transfer.on_host("run", x) for x in arrays]
+    args = args and replaced(args, (Handle,), note)
+    kwargs = kwargs and replaced(kwargs, (Handle,), note)
+    targets = [] if type(writes) is tuple and not writes else _targets(writes, arrays)
+    # The targets are among the reads, so a failed one skips the call.
+    refs, reads = [], []
+    for position, x in enumerate(arrays):
+        arrays[position] = on_host = transfer.on_host("run", x)  # A copy must stay wanted.
+        refs.append(on_host._ref())
+        reads.append(on_host._chunk)
     name = f"run({callables.name_of(fn)})"
-    job = _Run(fn, args, kwargs, [x._ref() for x in arrays], [x._ref() for x in targets])
+    job = _Run(fn, args, kwargs, refs, [x._ref() for x in targets])
     task: engine.Task[T] = engine.Task(None)
-    # The targets are read too, so a failed one skips the call.
-    reads = [x._chunk for x in arrays]
     submission.record(name, job, reads, targets, task=task, droppable=not targets)
     return task
 
@@ -109,8 +113,12 @@ class _Run(submission.ArrayJob):
             is_alias = any(np.may_share_memory(values, view) for view in views)
             return values.copy(order="K") if is_alias else values
 
-        arguments = replaced((self._args, self._kwargs), (Slot,), lambda x: views[x.position])
-        return replaced(self._call(*arguments), (np.ndarray,), detached)
+        def view_in(slot: Slot) -> object:
+            return views[slot.position]
+
+        args = replaced(self._args, (Slot,), view_in)
+        kwargs = self._kwargs and replaced(self._kwargs, (Slot,), view_in)
+        return replaced(self._call(args, kwargs), (np.ndarray,), detached)
 
     def _call(self, args: Any, kwargs: Any) -> object:
         result = self._fn(*args, **kwargs)
