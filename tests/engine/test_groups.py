@@ -222,6 +222,18 @@ def test_a_long_group_shares_a_variable_after_its_last_write(step, gate):
     assert step.finished() == ["first second long"]
 
 
+def test_a_long_group_keeps_a_variable_until_its_last_write(step, gate):
+    shared, started = Var(), threading.Event()
+    long = partial(step, work=LONG, family="any")
+    long("first", [], shared)
+    long("second", [shared], shared, run=lambda: started.set() or gate.wait())
+    reader = push(gate.is_set, reads=[shared])
+    assert started.wait(PATIENCE)
+    push(nothing).result(PATIENCE)  # The other worker would have taken the reader first.
+    gate.set()
+    assert (reader.result(PATIENCE), step.finished()) == (True, ["first second"])
+
+
 def test_a_task_does_not_wait_for_a_long_step_after_it(step, gate):
     a = step("a")
     task = submit("fetch", Call(lambda: 7), [a], work=1)

@@ -35,7 +35,7 @@ MUTATIONS = {
         "turn = last = line.last_turn\n"
         "            if last and last.previous and not (last.previous.exclusive or exclusive):\n"
         "                turn = last.previous\n",
-        ORDER,
+        ADDED,
     ),
     "a writer that withdraws lets readers past an earlier one": Mutation(
         "if before.previous is None:",
@@ -43,9 +43,10 @@ MUTATIONS = {
         f"{ADDED}::test_a_withdrawal_lets_no_reader_past_a_writer",
     ),
     "a priority overtakes a dependency": Mutation(
-        "op.is_open or op.blocked:",
-        "op.is_open or (op.blocked and op.priority <= 0):",
-        "tests/engine/test_priorities.py",
+        "if not group.blocked:\n                    free",
+        "group.blocked *= group.priority <= 0\n"
+        "                if not group.blocked:\n                    free",
+        ADDED,
     ),
     "inline work ignores a pending reader": Mutation(
         "var.last_turn is None\n",
@@ -70,10 +71,10 @@ MUTATIONS = {
     "wait_to_write does not wait for readers": Mutation("op.follow(reader)", "pass", ORDER),
     "a later step takes no lock on what it reads": Mutation("unjoined.append(var)", "pass", GROUPS),
     "a later step writes in a turn that it shares": Mutation(
-        "len(turn.members) > 1", "False", GROUPS
+        "len(turn.members) > 1", "False", ADDED
     ),
     "a later step's write leaves its turn shared": Mutation(
-        "group.turns[var].exclusive = True", "pass", GROUPS
+        "group.turns[var].exclusive = True", "pass", ADDED
     ),
     "an await sees a later step": Mutation("group.modes = None  #", "pass  #", GROUPS),
     "a group lets readers in before its last write": Mutation(
