@@ -29,7 +29,7 @@ class ArrayJob(engine.Job):
 
     def plan(self, steps: Sequence[Any], private: Collection[Any]) -> Iterable[engine.Stage]:
         chunks: Sequence[Chunk] = self.writes or self.reads
-        if not chunks or (self.op is None and len(steps) == 1):
+        if not chunks or (steps[-1].op is None and len(steps) <= 1 + self.has_steps):
             return super().plan(steps, private)
         return chunks[0].device.backend.plan(steps, private)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import functools
 import gc
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -141,8 +141,12 @@ _INCIDENTAL = {"site", "task", "trace"}
 
 
 def _attributes(value: object) -> list[str]:
-    slots = (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ()))
-    return [name for name in slots if hasattr(value, name)]
+    return [name for name in _slots(type(value)) if hasattr(value, name)]  # type: ignore[arg-type]
+
+
+@functools.cache
+def _slots(kind: type) -> list[str]:
+    return [name for each in kind.__mro__ for name in getattr(each, "__slots__", ())]
 
 
 def _refuse_escapes(noting: Capture) -> None:
@@ -244,10 +248,11 @@ def rebound(
             twin.update({key: copied(item, (twin, key)) for key, item in value.items()})
             return twin
         if isinstance(value, ArrayJob):
-            twin = copy.copy(value)
+            twin = object.__new__(kind)
             for name in _attributes(value):
-                if name != "site":
-                    setattr(twin, name, copied(getattr(value, name)))
+                item = getattr(value, name)
+                is_nested = type(item) in (tuple, list, dict) or isinstance(item, Chunk | ArrayJob)
+                setattr(twin, name, copied(item) if is_nested and name != "site" else item)
             return twin
         return supply(value, within) if kind is Deferred else value
 

@@ -54,7 +54,7 @@ class Plan:
                 filled = Program(program.shape, program.steps, pick(slots), program.narrow)
                 run = partial(run_together, jobs, filled)
             elif type(jobs[0]) is Fused:
-                jobs, run = jobs[0].steps, jobs[0].run
+                jobs, run = [*jobs[0].steps], jobs[0].run
             chunk = chunks.__getitem__
             self._stages.append((jobs, run, [*map(chunk, finished)], [*map(chunk, freed)]))
 

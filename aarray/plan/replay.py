@@ -62,6 +62,8 @@ def call(graph: Graph, arguments: Arguments) -> Any:
             reads,
             [*written.values()],
             graph.work,
+            # With a family, its group stays open for the read that usually follows.
+            family=None if graph.may_wait else object(),
             droppable=droppable,
             others=others,
             read_sets=read_sets,

@@ -37,7 +37,7 @@ class Var(VarState):
     def version(self) -> int:
         """Names the value that a read submitted now will see. It rises with each write."""
         if engine.captures and (capture := captures.current()) is not None:
-            return self.last_version + capture.writes[self]
+            return self.last_version + int(capture.writes[self])
         for op in context.enclosing():
             turn = op.turns.get(self)
             if turn is not None and not turn.exclusive:

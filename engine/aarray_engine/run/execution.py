@@ -154,13 +154,18 @@ class Execution:
 
     def _run_inner_steps(self, job: Job) -> None:
         """The group keeps its locks until the last of them, since only the job knows their use."""
+        work_left, since_pause = job.work, 0.0
         with closing(job.stages()) as stages:
             for stage, run, _ in stages:
                 if run is None or not self._run_together(stage, run):
                     for step in stage:
                         self._run_alone(step)
-                if job.work > SHORT_WORK and not self._pause((), ()):
-                    return
+                since_pause += (work := sum(map(_work, stage)))
+                work_left -= work  # NaN after a step of unknown length, which allows pauses.
+                if since_pause > SHORT_WORK and not work_left <= SHORT_WORK:
+                    since_pause = 0
+                    if not self._pause((), ()):
+                        return
         self._left.pop(job, None)
 
     def _run_together(self, steps: Sequence[Job], run: Callable[[], Any]) -> bool:
