@@ -8,6 +8,8 @@ Requests share batches, the weights reload under load, and overload is answered 
 
 import argparse
 import asyncio
+import itertools
+import math
 from collections.abc import Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -28,6 +30,8 @@ TOKENS_FOR_A_WORKER = 64  # Fewer do not repay a second reading of the weights.
 MAX_CHARACTERS = 4096  # Few enough to tokenise on the loop.
 MAX_BODY_BYTES = 64 * 1024
 SHORTEST_PADDED = 32
+#: Each shape is compiled once, so a pass has one of a few lengths and one of a few sizes.
+LENGTHS, SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 PADDING = -1
 
 
@@ -48,6 +52,10 @@ def padded(ids: list[int]) -> np.ndarray:
     return row
 
 
+def rounded_up(number: int, choices: tuple[int, ...]) -> int:
+    return next(choice for choice in choices if choice >= number)
+
+
 class Encoder:
     def __init__(self, model: minilm.Model, weights: aa.serve.Weights) -> None:
         self.model, self.weights = model, weights
@@ -63,17 +71,34 @@ class Encoder:
     async def batch(self, rows: aa.Array) -> tuple[aa.Array, aa.Array]:
         longest = await (rows != PADDING).sum(axis=1).max().item()
         weights = self.weights.snapshot()
-        # A pass is over a hundred calls, and a loop that made them would be away for too long.
-        vectors = await asyncio.to_thread(self.submit, weights, rows[:, :longest])
-        return vectors, aa.full(len(rows), weights.generation)
+        length = rounded_up(longest, LENGTHS)
+        return self.submit(weights, rows[:, :length]), aa.full(len(rows), weights.generation)
 
     def submit(self, weights: Mapping[str, aa.Array], rows: aa.Array) -> aa.Array:
         """One independent pass for each worker, so that none waits for another."""
         count = min(aa.configure()["workers"], len(rows), rows.size // TOKENS_FOR_A_WORKER)
-        parts = aa.array_split(rows, max(count, 1))
-        return aa.concat(
-            [self.model.embeddings(weights, aa.maximum(x, 0), x != PADDING) for x in parts]
-        )
+        size = rounded_up(math.ceil(len(rows) / max(count, 1)), SIZES)
+        passes = []
+        for start in range(0, len(rows), size):
+            end = start + rounded_up(min(size, len(rows) - start), SIZES)
+            # The last row fills a pass, since one of padding alone has no direction.
+            picked = np.minimum(np.arange(start, end), len(rows) - 1)
+            passes.append(self.encode(weights, rows[picked]))
+        return aa.concat(passes)[: len(rows)]
+
+    @aa.compile
+    def encode(self, weights: Mapping[str, aa.Array], rows: aa.Array) -> aa.Array:
+        """The weights are an argument, so a reload needs no new plan."""
+        rows = rows[:, : self.model.config["max_position_embeddings"]]
+        return self.model.embeddings(weights, aa.maximum(rows, 0), rows != PADDING)
+
+    async def warm_up(self) -> None:
+        """Compile the passes of short texts now, or the first requests would pay for that."""
+        largest = rounded_up(math.ceil(MAX_BATCH / aa.configure()["workers"]), SIZES)
+        async with aa.warm_up():
+            for size, length in itertools.product(SIZES, LENGTHS):
+                if size <= largest and length <= SHORTEST_PADDED:
+                    await self.encode(self.weights.snapshot(), aa.zeros((size, length), aa.int64))
 
 
 async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -89,9 +114,7 @@ def create_app(folder: Path | None = None) -> FastAPI:
         model = await asyncio.to_thread(minilm.Model, folder)
         weights = aa.serve.Weights(await aa.load(model.weights_file))
         app.state.encoder = Encoder(model, weights)
-        rows = aa.zeros((MAX_BATCH, 16), aa.int64)
-        async with aa.warm_up():  # Or the first requests would share the GIL with the compiler.
-            await app.state.encoder.submit(weights.snapshot(), rows)
+        await app.state.encoder.warm_up()
         yield
 
     app = FastAPI(lifespan=lifespan, max_body_size=MAX_BODY_BYTES)

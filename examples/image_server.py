@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import resnet
@@ -24,7 +25,7 @@ from starlette.routing import Route
 
 import aarray as aa
 
-TOP = 5
+TOP, MAX_BATCH = 5, 8
 MAX_BODY_BYTES = 16 * 1024 * 1024
 #: The model's own repository has no class names. This one's config.json has ImageNet's.
 NAMES_FROM = "microsoft/resnet-50"
@@ -63,11 +64,15 @@ async def overloaded(request: Request, error: Exception) -> Response:
 def create_app(folder: Path | None = None) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette):
-        weights = await resnet.load(folder)
+        logits = aa.compile(partial(resnet.logits, await resnet.load(folder)))
+        side = resnet.PREPARATION["crop"]
+        async with aa.warm_up():  # Every size, since a picture of padding would cost a whole one.
+            for size in range(1, MAX_BATCH + 1):
+                await logits(aa.zeros((size, 3, side, side), aa.float32))
 
-        @aa.serve.batched(max_size=8, max_queue=256)
+        @aa.serve.batched(max_size=MAX_BATCH, max_queue=256)
         async def score(pictures: aa.Array) -> aa.Array:
-            return resnet.logits(weights, pictures)
+            return logits(pictures)
 
         yield {"score": score, "names": await asyncio.to_thread(class_names, folder)}
 

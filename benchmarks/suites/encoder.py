@@ -1,13 +1,13 @@
-"""The pretrained MiniLM as plain `aa.nn` calls, beside PyTorch eager and ONNX Runtime."""
+"""The pretrained MiniLM under `aa.compile`, beside PyTorch eager and ONNX Runtime."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 
 import aarray as aa
-from benchmarks.apart import Model, in_processes, on_a_loop
+from benchmarks.apart import Model, call_times, in_processes, loop_time, on_a_loop
 from benchmarks.harness import Row, race, speed
 from examples import minilm
 
@@ -16,11 +16,19 @@ IDS = np.random.default_rng(0).integers(1000, 30000, (SENTENCES, TOKENS))
 MASK = np.ones(IDS.shape, bool)
 
 
+def compiled() -> Callable[..., aa.Array]:
+    model = minilm.Model()
+    weights = aa.serve.Weights(aa.load(model.weights_file).result())
+    return partial(aa.compile(model.embeddings), weights.snapshot())
+
+
 def on_aarray(onednn: bool) -> Model:
     aa.configure(onednn=onednn)
-    model = minilm.Model()
-    weights = aa.load(model.weights_file).result()
-    return on_a_loop(lambda: model.embeddings(weights, aa.asarray(IDS), aa.asarray(MASK)))
+    return on_a_loop(partial(compiled(), IDS, MASK))
+
+
+def calls() -> Model:
+    return call_times(partial(compiled(), aa.asarray(IDS), aa.asarray(MASK)))
 
 
 def on_pytorch() -> Model:
@@ -69,3 +77,4 @@ async def run() -> AsyncIterator[Row]:
     yield speed("The same", times, "ONNX Runtime", None)
     times["aarray"] = times["without oneDNN"]
     yield speed("The same without oneDNN", times, "PyTorch eager", None)
+    yield loop_time(work, calls)

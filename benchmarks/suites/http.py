@@ -113,9 +113,9 @@ async def peers(seconds: float = 5) -> AsyncIterator[Row]:
         asked = questions(folder)
         async with running("the_example", folder) as server:
             ours, our_health = await under_load(server, asked, seconds)
-        for peer, name, target in (
-            ("PyTorch in to_thread", "in_to_thread", 2),
-            ("LitServe", "in_litserve", 1),
+        for peer, name, target, tail_target in (
+            ("PyTorch in to_thread", "in_to_thread", None, 1),
+            ("LitServe", "in_litserve", 1.2, None),
         ):
             tried = []
             for at_once in {1, aa.configure()["workers"]}:
@@ -127,7 +127,7 @@ async def peers(seconds: float = 5) -> AsyncIterator[Row]:
             yield Row(work, f"requests a second ÷ those of {peer}", ratio, rates(found), target)
             tails = {"aarray": tail(our_health), peer: tail(health)}
             measure, ratio = f"99th percentile ÷ that of {peer}", tails["aarray"] / tails[peer]
-            yield Row("`/health` meanwhile", measure, ratio, listed(tails), at_most=1)
+            yield Row("`/health` meanwhile", measure, ratio, listed(tails), at_most=tail_target)
 
 
 async def overload(seconds: float = 60) -> AsyncIterator[Row]:

@@ -1,4 +1,4 @@
-"""ResNet-18 as plain `aa.nn` calls, beside PyTorch eager and ONNX Runtime, with random weights."""
+"""ResNet-18 under `aa.compile`, beside PyTorch eager and ONNX Runtime, with random weights."""
 
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import aarray as aa
-from benchmarks.apart import in_processes, on_a_loop
+from benchmarks.apart import call_times, in_processes, loop_time, on_a_loop
 from benchmarks.harness import Row, listed, operands, race, speed
 from examples.resnet import logits
 
@@ -117,10 +117,14 @@ def on_pytorch(weights: dict[str, np.ndarray], pictures: np.ndarray, order: str)
     return lambda: model().numpy()
 
 
+def compiled(weights: dict[str, np.ndarray], pictures: np.ndarray) -> Callable[[], aa.Array]:
+    arrays = {name: aa.asarray(values) for name, values in weights.items()}
+    return partial(aa.compile(partial(logits, arrays)), aa.asarray(pictures))
+
+
 def on_aarray(weights: dict[str, np.ndarray], pictures: np.ndarray, onednn: bool) -> Any:
     aa.configure(onednn=onednn)
-    arrays, x = {name: aa.asarray(values) for name, values in weights.items()}, aa.asarray(pictures)
-    return on_a_loop(partial(logits, arrays, x))
+    return on_a_loop(compiled(weights, pictures))
 
 
 CONTENDERS = {
@@ -132,9 +136,16 @@ CONTENDERS = {
 }
 
 
+def random_pictures(batch: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)
+
+
 def build(name: str, batch: int) -> Callable[[], Any]:
-    pictures = np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)
-    return CONTENDERS[name](random_weights(), pictures)
+    return CONTENDERS[name](random_weights(), random_pictures(batch))
+
+
+def calls() -> Callable[[], Any]:
+    return call_times(compiled(random_weights(), random_pictures(1)))
 
 
 async def compare(batch: int, rounds: int, repeats: int) -> list[Row]:
@@ -168,3 +179,4 @@ async def run() -> AsyncIterator[Row]:
     yield await reorder()
     for row in (*await compare(1, rounds=7, repeats=7), *await compare(8, rounds=3, repeats=3)):
         yield row
+    yield loop_time("ResNet-18, batch 1", calls)

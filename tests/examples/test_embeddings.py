@@ -81,7 +81,9 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def app(server, folder):
+def app(server, folder, monkeypatch):
+    """With no warm-up, which is most of a test's time."""
+    monkeypatch.setattr(server["Encoder"], "warm_up", lambda self: asyncio.sleep(0))
     return server["create_app"](folder)
 
 
@@ -98,15 +100,15 @@ def embed(client, text):
 
 async def stalled(app, client, gate, text):
     """A request whose batch has its snapshot, and waits for `gate` before its first layer."""
-    model, started = app.state.encoder.model, threading.Event()
+    encoder, started = app.state.encoder, threading.Event()
 
-    def stall_once(weights, ids, mask):
-        del model.embeddings
+    def stall_once(weights, rows):
+        del encoder.submit
         started.set()
-        ids = aa.apply(lambda x: (gate.wait(), x)[1], ids, shape=ids.shape, dtype=ids.dtype)
-        return model.embeddings(weights, ids, mask)
+        rows = aa.apply(lambda x: (gate.wait(), x)[1], rows, shape=rows.shape, dtype=rows.dtype)
+        return encoder.submit(weights, rows)
 
-    model.embeddings = stall_once
+    encoder.submit = stall_once
     request = embed(client, text)
     await asyncio.to_thread(started.wait)
     return request
@@ -124,6 +126,19 @@ async def test_texts_of_a_similar_length_share_a_batch_and_keep_their_answers(ap
     assert aa.stats()["batches"] == before + 2
     for answer, text in zip(answers, texts, strict=True):
         assert_answers(answer, text)
+
+
+async def test_short_texts_need_no_new_plan_in_any_number_or_after_a_reload(server, folder):
+    app = server["create_app"](folder)
+    async with serving(app) as client:
+        app.state.encoder.model.embeddings = None  # So another capture would fail.
+        save_file(tiny_weights(1), folder / "model.safetensors")
+        await client.post("/reload")
+        for count in (1, 5, 13, 27):
+            texts = [f"{'abcd'[at % 4]} " * at for at in range(count)]
+            answers = await asyncio.gather(*(embed(client, text) for text in texts))
+            for answer, text in zip(answers, texts, strict=True):
+                assert_answers(answer, text, generation=1)
 
 
 async def test_bad_requests_are_told_why_and_harm_no_other(server, app):
