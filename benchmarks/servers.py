@@ -5,9 +5,10 @@ Each imports only what it uses, so that none runs beside another library's threa
 
 import asyncio
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, PlainTextResponse
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 import aarray as aa
 from benchmarks.harness import chain, operands
@@ -126,6 +128,49 @@ def in_litserve(port: str, folder: str, at_once: str) -> None:
     api = Embedder(folder, aa.configure()["workers"] // int(at_once))
     server = LitServer(api, accelerator="cpu", workers_per_device=int(at_once))
     server.run(HOST, port, num_api_servers=1, log_level="warning", generate_client_file=False)
+
+
+def the_audio_example(port: str) -> None:
+    from audio_server import create_app
+
+    listen(create_app(), port)
+
+
+def audio_in_to_thread(port: str, threads: str) -> None:
+    """The audio example's own NumPy code. The lock covers only the update that is shared."""
+    from audio_server import BINS, Stream, health, next_frame
+
+    spectrum, lock = np.zeros(BINS), threading.Lock()
+
+    def hear(stream: Stream, samples: np.ndarray) -> dict[str, float]:
+        answer, power = stream.analyse(samples)
+        with lock:
+            np.add(spectrum, power, out=spectrum)
+        return answer
+
+    async def frames(socket: WebSocket) -> None:
+        await socket.accept()
+        stream = Stream()
+        with suppress(WebSocketDisconnect):
+            while True:
+                samples = await next_frame(socket)
+                await socket.send_json(await asyncio.to_thread(hear, stream, samples))
+
+    async def total(request: Any) -> JSONResponse:
+        with lock:
+            return JSONResponse(spectrum.tolist())
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette):
+        limit_to_thread(int(threads))
+        yield
+
+    routes = [
+        WebSocketRoute("/listen", frames),
+        Route("/spectrum", total),
+        Route("/health", health),
+    ]
+    listen(Starlette(routes=routes, lifespan=lifespan), port)
 
 
 if __name__ == "__main__":
