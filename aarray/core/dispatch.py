@@ -233,12 +233,15 @@ def scalar_operand(signature: Signature, position: int, value: complex | Runtime
 
 
 def _fold_rows(op: Elementwise, x: Array, shape: Shape) -> Array:
-    """Record a reduction of the last axis as a step that can join a chain."""
+    """Record a reduction of the last axis as a step that can join a chain.
+
+    16-bit floats give float32, so that the parts of a total are not rounded.
+    """
     key = (x.dtype,)
     signature = op.signatures.get(key) or _new_signature(op, key, key, None, "write")
-    target = Chunk(shape, x.dtype, x.device.results)
+    target = Chunk(shape, signature.stored, x.device.results)
     column = (*x.shape[:-1], 1)
-    view = None if shape == column else geometry.contiguous(column, x.dtype)
+    view = None if shape == column else geometry.contiguous(column, signature.stored)
     job = ElementwiseJob()
     job.op, job.signature, job.shape = op, signature, x.shape
     job.operands, job.target, job.overlapping = [x._ref()], (target, view), ()
@@ -252,8 +255,8 @@ def has_foldable_rows(x: Array, axes: Shape, dtype: DType | None) -> bool:
         x.size > INLINE_WORK
         and axes == (x.ndim - 1,)
         and (x.ndim == 1 or 1 < x.shape[-1] <= MAX_ROW)
-        and x.dtype == dtype
-        and x.dtype.char in "fd"
+        and dtypes.kind(x.dtype) == "f"
+        and dtype in (x.dtype, dtypes.accumulator(x.dtype))
         and (x._view is None or x._view.strides[-1] == x.itemsize)
     )
 
@@ -290,7 +293,8 @@ def call(
                 return result
         elif op.row_fold and has_foldable_rows(inputs[0], parameters["axes"], dtype):
             assert shape is not None
-            return _fold_rows(op.row_fold, inputs[0], shape)
+            folded = _fold_rows(op.row_fold, inputs[0], shape)
+            return folded if folded.dtype == dtype else folded.astype(dtype)
         return call_many(op, inputs, [(shape, dtype)], parameters, device=device, work=work)[0]
     assert shape is not None and dtype is not None
     out = _checked_out(op.name, out, req, shape, exactly=True)
@@ -405,6 +409,8 @@ def _launch(
             writes[0].start_in(UNDECIDED)
     # A network's layers use every worker, so they lose nothing by running one after another.
     family = None if op.primitive is None else Primitive
+    if family is not None:  # Loading oneDNN, or preparing a layer, is too slow for a loop.
+        work = max(work, engine.CHEAP_WORK + 1)
     submission.record(op.name, job, reads, outputs, work, family)
 
 

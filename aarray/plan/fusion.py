@@ -11,6 +11,7 @@ from aarray.core.geometry import Shape
 from aarray.core.operators import Program, Step
 
 Numbers = tuple[int, ...]
+_MAX_STORED_EARLY = 2
 
 
 class Structure(NamedTuple):
@@ -37,12 +38,55 @@ class PlannedStage(NamedTuple):
     freed: tuple[int, ...]  # and those of them that nobody else will.
 
 
+class _Placement(NamedTuple):
+    stages: list[tuple[_Chain | None, list[int]]]
+    users: dict[int, set[int]]  # The stages that use each chunk.
+    new: set[int]  # The chunks that steps which can fuse make.
+    #: Each step that makes a temporary ahead of its turn: its position, stage and chunk.
+    moved: list[tuple[int, int, int]]
+
+
 def plan(structure: Structure) -> tuple[PlannedStage, ...]:
-    """Each step joins a chain that comes after all that it depends on, or else starts a stage."""
+    in_order: set[int] = set()
+    while True:
+        stages, users, new, moved = _place(structure, in_order)
+        # Made early and then stored, the temporaries of a whole loop would exist at once.
+        stored: dict[int, list[int]] = {}
+        for position, stage, chunk in moved:
+            if len(users[chunk]) > 1:
+                stored.setdefault(stage, []).append(position)
+        excess = {at for positions in stored.values() for at in positions[_MAX_STORED_EARLY:]}
+        if not excess:
+            break
+        # The temporaries that such a step reads stay with it.
+        steps, early = [*_steps(structure)], {chunk: at for at, _, chunk in reversed(moved)}
+        for position, _, _ in reversed(moved):
+            if position in excess:
+                excess.update(early[chunk] for chunk in steps[position][2] if chunk in early)
+        in_order |= excess
+
+    unstored = {chunk for chunk in new if structure.private[chunk] and len(users[chunk]) == 1}
+    finished: list[list[int]] = [[] for _ in stages]
+    for chunk, used in users.items():
+        finished[max(used)].append(chunk)
+    planned = []
+    for (chain, positions), chunks in zip(stages, finished, strict=True):
+        program, pick = (None, None) if chain is None else chain.program(unstored)
+        freed = tuple(chunk for chunk in chunks if structure.private[chunk])
+        planned.append(PlannedStage(tuple(positions), program, pick, tuple(chunks), freed))
+    return tuple(planned)
+
+
+def _place(structure: Structure, in_order: set[int]) -> _Placement:
+    """Each step joins a chain that comes after all that it depends on, or else starts a stage.
+
+    One whose position is `in_order` may join only the latest stage.
+    """
     stages: list[tuple[_Chain | None, list[int]]] = []
     last_write: dict[int, int] = {}
-    users: dict[int, set[int]] = {}  # The stages that use each chunk.
+    users: dict[int, set[int]] = {}
     new: set[int] = set()
+    moved: list[tuple[int, int, int]] = []
     for position, (step, slots, reads, writes) in enumerate(_steps(structure)):
         can_fuse = len(step) == 4
         if can_fuse and step[3] and writes[0] not in users:
@@ -55,8 +99,12 @@ def plan(structure: Structure) -> tuple[PlannedStage, ...]:
         # Beside its inputs, they need not be stored. Failing that, its reader is yet to come.
         first = max(after, default=0)
         candidates = [first] * bool(after) + [*reversed(range(first, len(stages)))]
+        if position in in_order:
+            candidates = [*range(len(stages))][-1:]
         for stage in candidates if can_fuse else ():
             if (chain := stages[stage][0]) and chain.add(step, slots):
+                if stage < len(stages) - 1 and writes[0] in new and structure.private[writes[0]]:
+                    moved.append((position, stage, writes[0]))
                 break
         else:
             stage, chain = len(stages), _Chain(structure.chunks, *step[1:3]) if can_fuse else None
@@ -65,17 +113,7 @@ def plan(structure: Structure) -> tuple[PlannedStage, ...]:
         last_write.update(dict.fromkeys(writes, stage))
         for chunk in (*reads, *writes):
             users.setdefault(chunk, set()).add(stage)
-
-    unstored = {chunk for chunk in new if structure.private[chunk] and len(users[chunk]) == 1}
-    finished: list[list[int]] = [[] for _ in stages]
-    for chunk, used in users.items():
-        finished[max(used)].append(chunk)
-    planned = []
-    for (chain, positions), chunks in zip(stages, finished, strict=True):
-        program, pick = (None, None) if chain is None else chain.program(unstored)
-        freed = tuple(chunk for chunk in chunks if structure.private[chunk])
-        planned.append(PlannedStage(tuple(positions), program, pick, tuple(chunks), freed))
-    return tuple(planned)
+    return _Placement(stages, users, new, moved)
 
 
 def _steps(structure: Structure) -> Iterator[tuple[Any, Numbers, Numbers, Numbers]]:

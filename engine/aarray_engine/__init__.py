@@ -25,7 +25,7 @@ from aarray_engine.external.disk import Transfer, wait_for_saves
 from aarray_engine.lifecycle import transfer
 from aarray_engine.observe.audit import Audit
 from aarray_engine.observe.watches import Watch
-from aarray_engine.order.operation import Job, KeepAlive, Stage
+from aarray_engine.order.operation import CHEAP_WORK, Job, KeepAlive, Stage
 from aarray_engine.process.blocks import NotADecorator, with_block
 from aarray_engine.process.callsite import Site, await_from, caller, hide_frames, warn, where
 from aarray_engine.process.finalisers import when_collected
@@ -42,6 +42,7 @@ from aarray_engine.wait.task import Task, completed, value_of
 from aarray_engine.wait.waiting import flush
 
 __all__ = [
+    "CHEAP_WORK",
     "AarrayError",
     "Audit",
     "BlockingWarning",

@@ -269,3 +269,15 @@ def test_each_step_keeps_the_errstate_of_its_own_call(tiny_tiles):
     ]
     with pytest.raises(FloatingPointError):
         strict.wait_to_read().result()
+
+
+def test_the_temporaries_of_a_loop_do_not_all_exist_at_once(peak_bytes):
+    a = aa.asarray(values(1024, 1024))
+
+    def totals():
+        x = a + 1
+        return aa.stack([aa.sum(x * i + 1, axis=0) for i in range(30)]).numpy().result()
+
+    found, peak = peak_bytes(totals)
+    assert_allclose(found[29], ((values(1024, 1024) + 1) * 29 + 1).sum(0), 1e-5)
+    assert peak < 8 * a.nbytes

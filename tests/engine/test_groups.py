@@ -292,3 +292,27 @@ def test_a_long_group_stops_when_nobody_wants_the_rest(step, gate):
     gate.set()
     assert (step.finished(), stats()["dropped"] - dropped) == (["a b"], 1)
     assert a.wait_to_read().result() is None
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_an_unwanted_step_that_is_held_up_delays_no_writer(step, gate, is_first):
+    slow, shared = Var(), Var()
+    occupy(gate, writes=[slow])
+    step("unwanted", [slow if is_first else step("wanted", [slow]), shared])
+    step("write", [shared], shared)
+    del step.kept["unwanted"]
+    shared.wait_to_read().result(PATIENCE)
+    gate.set()
+    assert step.finished() == ["wanted", "write"][is_first:]
+
+
+def test_a_write_behind_a_dropped_step_does_not_wait_for_a_later_steps_input(step, gate):
+    slow, shared = Var(), Var()
+    occupy(gate, writes=[slow])
+    step("unwanted", [slow, shared])
+    step("write", [shared], shared)
+    step("later", [slow, shared])
+    del step.kept["unwanted"]
+    shared.wait_to_read().result(PATIENCE)
+    gate.set()
+    assert step.finished() == ["later", "write"]

@@ -65,3 +65,25 @@ async def test_a_priority_follows_its_task_and_may_end_in_another(gate, log):
     gate.set()
     await wait_all()
     assert log == ["urgent", "usual"]
+
+
+async def test_a_reader_inherits_though_an_earlier_urgent_writer_withdrew(gate):
+    configure(workers=1)
+    shared, log = Var(), []
+    occupy(gate, reads=[shared])
+
+    async def write():
+        with priority(5):
+            async with shared.write():
+                pass
+
+    withdrawn = asyncio.create_task(write())
+    await asyncio.sleep(0)
+    withdrawn.cancel()
+    await asyncio.wait([withdrawn])
+    push(partial(log.append, "usual"))
+    push(partial(log.append, "reader"), reads=[shared], priority=-1)
+    push(partial(log.append, "urgent"), writes=[shared], priority=5)
+    gate.set()
+    await wait_all()
+    assert log == ["reader", "urgent", "usual"]

@@ -35,7 +35,7 @@ MUTATIONS = {
         "turn = last = line.last_turn\n"
         "            if last and last.previous and not (last.previous.exclusive or exclusive):\n"
         "                turn = last.previous\n",
-        ADDED,
+        f"{ADDED}::test_a_reader_stays_behind_a_writer_that_waits_for_readers",
     ),
     "a writer that withdraws lets readers past an earlier one": Mutation(
         "if before.previous is None:",
@@ -46,7 +46,7 @@ MUTATIONS = {
         "if not group.blocked:\n                    free",
         "group.blocked *= group.priority <= 0\n"
         "                if not group.blocked:\n                    free",
-        ADDED,
+        f"{ADDED}::test_a_priority_starts_nothing_before_its_turn",
     ),
     "inline work ignores a pending reader": Mutation(
         "var.last_turn is None\n",
@@ -71,10 +71,14 @@ MUTATIONS = {
     "wait_to_write does not wait for readers": Mutation("op.follow(reader)", "pass", ORDER),
     "a later step takes no lock on what it reads": Mutation("unjoined.append(var)", "pass", GROUPS),
     "a later step writes in a turn that it shares": Mutation(
-        "len(turn.members) > 1", "False", ADDED
+        "len(turn.members) > 1",
+        "False",
+        f"{ADDED}::test_a_write_after_a_read_in_one_group_waits_for_other_readers",
     ),
     "a later step's write leaves its turn shared": Mutation(
-        "group.turns[var].exclusive = True", "pass", ADDED
+        "group.turns[var].exclusive = True",
+        "pass",
+        f"{ADDED}::test_a_write_after_a_read_in_one_group_keeps_later_readers_out",
     ),
     "an await sees a later step": Mutation("group.modes = None  #", "pass  #", GROUPS),
     "a group lets readers in before its last write": Mutation(

@@ -138,6 +138,8 @@ def begin(
         if group.blocked:
             group.ahead = frozenset(group.blockers())
             group.ancestors, group.obstacle = _ancestors(group.ahead), _obstacle(group.ahead)
+            if group.obstacle is not None:
+                engine.held_up[group] = None
         is_solitary = settings.mode == "serial" or (trace is not None and trace.is_solitary)
         # Nothing can fuse into such a step, and it can run while its caller goes on.
         starts_now = group.work > SHORT_WORK and group.last_family is None and not group.blocked
@@ -250,7 +252,9 @@ def _append(group: Group, job: Job, family: Hashable, task: Task[Any] | None) ->
         elif len(turn.members) > 1 or (not turn.exclusive and context.holds(var)):
             return False
         else:
-            is_usual, depends = is_usual and turn.exclusive and var.next_write is None, True
+            # An earlier step that only reads it may yet be dropped.
+            depends = depends or turn.exclusive
+            is_usual = is_usual and turn.exclusive and var.next_write is None
     work = group.work + job.work
     if (group.blocked and not depends) or (work > SHORT_WORK and not _gains(group, job, family)):
         return False
@@ -321,7 +325,9 @@ def _includes_all(turn: Turn | None, operations: frozenset[Operation]) -> bool:
 
 def _may_follow(group: Group, var: VarState, turn: Turn | None) -> bool:
     """Whether lining up behind `turn` would add nothing to what the group waits for."""
-    return turn is not None and group.ancestors.issuperset(turn.members) and not context.holds(var)
+    # If the work between is dropped, the group no longer waits for an obstacle beyond it.
+    awaited = group.ancestors if group.obstacle is None else group.ahead
+    return turn is not None and awaited.issuperset(turn.members) and not context.holds(var)
 
 
 def _gains(group: Group, job: Job, family: Hashable) -> bool:

@@ -92,7 +92,7 @@ class Ticket:
                     last = turn.previous = own_turn(line, last)
                     last.next = turn
                 line.last_turn = turn
-        turn.members[self] = None
+        turn.members[self], turn.priority = None, LOWEST  # This one has inherited nothing yet.
         self.turns[line] = turn
         if turn.previous is not None:
             self.blocked += 1

@@ -31,13 +31,14 @@ from aarray_engine.order.operation import (
 from aarray_engine.process.guard import lock, this_thread
 from aarray_engine.run import context, marks, streams
 from aarray_engine.run.clock import Clock
-from aarray_engine.run.execution import Execution
+from aarray_engine.run.execution import Execution, private_variables, wanted_steps
 from aarray_engine.run.launchers import Launchers
 from aarray_engine.run.ready_queue import ReadyQueue, ShuffledQueue
 from aarray_engine.run.tracing import Observer
 from aarray_engine.run.workers import Assignment, Workers
 from aarray_engine.settings import settings
 
+_PRUNED_PER_TICK = 64
 _STRANDED_TICKS = 5
 DISK_THREADS = 16
 
@@ -60,6 +61,8 @@ class Engine:
         self.wakeups: deque[Callable[[], object]] = deque()
         self.observers: list[Observer] = []
         self.abandon_listeners: list[Callable[[Operation], object]] = []
+        #: Groups that may wait for long, in the order in which the clock looks for dead steps.
+        self.held_up: dict[Group, None] = {}
         self.captures: set[object] = set()  # Those of every task that are open.
         self.calls = 0
         self.exiting = False
@@ -342,6 +345,7 @@ class Engine:
             self.open_groups.pop(op, None)
             self.running.pop(op, None)
             self.blocking.discard(op)
+            self.held_up.pop(op, None)
             op.is_open = False
             op.first_turn = op.modes = op.readers = op.last_family = op.obstacle = None
             op.ahead = op.ancestors = frozenset()
@@ -403,12 +407,28 @@ class Engine:
             fail(op)
             self.end(op)
 
+    def _leave_unneeded(self, group: Group) -> None:
+        """Let writers at what only the waiting group's unwanted steps read."""
+        turns, lease = group.turns.items(), group.live_lease()
+        contested = {var for var, turn in turns if turn.next and not turn.previous}
+        if contested and lease and group.size > 1 and group.state is WAITING:
+            steps = wanted_steps(lease.jobs, private_variables(group))
+            contested.difference_update(group.writes, *(step.reads for step in steps))
+            granted: list[Operation] = []
+            group.leave(contested, granted)
+            self.backlog.recount(contested)
+            self.advance(granted)
+
     def _tick(self) -> None:
         with lock:
             # A thread that is not a loop has no moment at which it yields, so a pause stands in.
             self.close_all([group for group in self.open_groups if group.is_stale])
             for group in self.open_groups:
                 group.is_stale = True
+            for group in [*itertools.islice(self.held_up, _PRUNED_PER_TICK)]:
+                if group in self.held_up:
+                    self.held_up[group] = self.held_up.pop(group)
+                    self._leave_unneeded(group)
             # Nothing announces that a loop has closed.
             for loop in [loop for loop in self.backlog.by_loop if loop.is_closed()]:
                 for op in list(self.backlog.by_loop.get(loop, ())):

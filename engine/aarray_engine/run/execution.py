@@ -57,8 +57,8 @@ class Execution:
         steps = marks.take_jobs(group)
         self._private: Collection[VarState] = () if steps else group.writes
         if len(steps) > 1:
-            self._private = _private(group)
-            steps = _wanted(steps, self._private)
+            self._private = private_variables(group)
+            steps = wanted_steps(steps, self._private)
         if len(steps) < group.size:
             engine.backlog.totals["dropped"] += group.size - len(steps)
         self._left = dict.fromkeys(steps)
@@ -248,7 +248,7 @@ class Execution:
             for var in (*finished, *written):
                 group.writes.pop(var, None)
             engine.advance(granted)
-            private = _private(group)
+            private = private_variables(group)
             steps = reversed(self._left)
             is_wanted = any(_is_kept(step) or not private.issuperset(step.writes) for step in steps)
             if not is_wanted:
@@ -267,7 +267,7 @@ class Execution:
                 task._failure = var.failure
 
 
-def _private(group: Group) -> set[VarState]:
+def private_variables(group: Group) -> set[VarState]:
     """The variables that nothing outside the group can ever read."""
     # Once its keep-alive has gone, nothing new can join a variable's line.
     first_turn, turns = group.first_turn, group.turns
@@ -283,7 +283,7 @@ def _is_kept(step: Job) -> bool:
     return not step.droppable or (step.task is not None and step.task() is not None)
 
 
-def _wanted(steps: list[Job], private: Collection[VarState]) -> list[Job]:
+def wanted_steps(steps: list[Job], private: Collection[VarState]) -> list[Job]:
     """The steps that feed something that can still be reached."""
     wanted, unread = [], set(private)
     for step in reversed(steps):
