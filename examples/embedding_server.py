@@ -59,10 +59,13 @@ def rounded_up(number: int, choices: tuple[int, ...]) -> int:
 class Encoder:
     def __init__(self, model: minilm.Model, weights: aa.serve.Weights) -> None:
         self.model, self.weights = model, weights
+        self.answering = asyncio.Lock()
 
     async def embed(self, text: str) -> Answer:
         ids = self.model.tokenizer.encode(text).ids
         vector, generation = await self.batch(padded(ids))
+        async with self.answering:  # A batch's answers take turns, so that /health gets between.
+            await asyncio.sleep(0)
         return Answer(
             embedding=await vector.tolist(), tokens=len(ids), generation=await generation.item()
         )
