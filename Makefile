@@ -10,7 +10,7 @@ MINUTES ?= 10
 .PHONY: test test-floats test-gpu test-cupy soak demo bench bench-gpu lint
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 test-gpu: $(GPU_VENV)/.installed
 	AARRAY_TEST_GPU=1 $(GPU_VENV)/bin/python -m pytest --timeout=600 \
