@@ -293,8 +293,13 @@ def call(
                 return result
         elif op.row_fold and has_foldable_rows(inputs[0], parameters["axes"], dtype):
             assert shape is not None
-            folded = _fold_rows(op.row_fold, inputs[0], shape)
-            return folded if folded.dtype == dtype else folded.astype(dtype)
+            if dtype is None or not dtypes.is_half(dtype):
+                return _fold_rows(op.row_fold, inputs[0], shape)
+            # The rounding is a step on a column, since only that can join the rows' chain.
+            column = (*inputs[0].shape[:-1], 1)
+            rounded = array_of(Chunk(shape, dtype, inputs[0].device.results))
+            rounded.reshape(column)[...] = _fold_rows(op.row_fold, inputs[0], column)
+            return rounded
         return call_many(op, inputs, [(shape, dtype)], parameters, device=device, work=work)[0]
     assert shape is not None and dtype is not None
     out = _checked_out(op.name, out, req, shape, exactly=True)

@@ -125,6 +125,63 @@ def test_a_long_row_adds_up_accurately_in_a_chain_too_wide_to_vectorise(compiler
     assert len(compiler.launches) == 1
 
 
+def halves_exactly(x, y, z):
+    mask, wide = x < y, x.astype("f8") * 1.0001
+    results = [x * y + z, (x - 0.1) / y, aa.sqrt(abs(x)) * 3, aa.rint(x * z), aa.square(x) - x]
+    results += [aa.where(mask, -x, z), aa.copysign(x, y), aa.floor(y), aa.reciprocal(z), aa.sign(x)]
+    results += [aa.maximum(x, y), aa.minimum(x, y), x.clip(0, 2), aa.nn.relu(x)]
+    results += [mask, aa.isinf(x * y), aa.signbit(z), wide.astype(x.dtype), mask.astype(x.dtype)]
+    results += [x.astype(t) for t in ("?", "i2", "i8", "f2", "bfloat16", "f4")]
+    results += [x.astype("i4") * 257 + y, aa.multiply(x, y, +z, req="add")]
+    return [*results, aa.add(wide, 1e-3, +z, req="add")]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_floats_are_rounded_after_each_step_as_by_tiles(compiler, dtype):
+    limits, rng = aa.finfo(dtype), np.random.default_rng(0)
+    edges = [np.nan, np.inf, 0, 0, 1, 2.5, limits.max, limits.tiny, limits.smallest_subnormal]
+    pool = np.array([*edges, *rng.uniform(0, 30, 9)], "f4")
+    hosts = rng.choice([*pool, *-pool], (3, 1003)).astype(getattr(aa, dtype))
+    operands = [aa.asarray(host) for host in hosts]
+    with aa.warm_up():
+        by_tiles = computed(lambda: halves_exactly(*operands))
+    compiled = computed(lambda: halves_exactly(*operands))
+    assert len(compiler.launches) == 1
+    for position, pair in enumerate(zip(compiled, by_tiles, strict=True)):
+        found, wanted = (each.astype("f8") for each in pair)
+        assert_array_equal(found, wanted, str(position))
+        assert_array_equal(np.signbit(found[found == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_rows_of_16_bit_floats_join_a_chain(compiler, dtype):
+    def compute():
+        y = aa.nn.silu(x * column)
+        return softmax(aa, y), y.mean(-1), y.min(-1)
+
+    x, column = (aa.asarray(values(3, width).astype(getattr(aa, dtype))) for width in (67, 1))
+    with aa.warm_up():
+        by_tiles = computed(compute)
+    for pair in zip(computed(compute), by_tiles, strict=True):
+        assert pair[0].dtype == pair[1].dtype == dtype
+        assert_allclose(*(each.astype("f4") for each in pair), float(aa.finfo(dtype).eps))
+    assert len(compiler.launches) == 1
+
+
+@pytest.mark.parametrize("shape", [(8192,), (2, 4096)])
+def test_a_total_of_16_bit_floats_is_rounded_once(compiler, shape):
+    def compute():
+        y = x * 2
+        return y.sum(), y.mean()
+
+    x = aa.asarray(np.repeat(np.array([16, -15.75], "f2"), 4096).reshape(shape))  # Rows overflow.
+    with aa.warm_up():
+        by_tiles = computed(compute)
+    for totals in (by_tiles, computed(compute)):
+        assert_array_equal(totals, np.array([2048, 0.25], "f2"), strict=True)
+    assert compiler.launches
+
+
 def casts():
     x = aa.asarray(values(500) * 150 - 200)
     types = ("?", "u1", "i2", "i4", "i8", "f8")

@@ -59,6 +59,7 @@ def _is_pairwise(x: Buffer, axis: int, dtype: DType) -> bool:
 
 def fold_rows(how: str, rows: Buffer, out: Buffer) -> None:
     """Reduce the last axis. A row's result must not depend on how many rows its tile has."""
+    rows = rows.astype(out.dtype, copy=False)
     if how not in ("add", "mean"):
         getattr(np, how).reduce(rows, axis=-1, out=out, keepdims=True)
         return

@@ -84,7 +84,7 @@ class CudaKernels:
 
     def _fold_rows(self, signature: Signature, rows: Buffer, out: Buffer) -> None:
         how, last = str(signature.op.kernel), (rows.ndim - 1,)
-        total = self.fold("add" if how == "mean" else how, rows, last, rows.dtype)
+        total = self.fold("add" if how == "mean" else how, rows, last, out.dtype)
         self.copy(out, total / rows.shape[-1] if how == "mean" else total)
 
     def _by_ufuncs(self, signature: Signature, *buffers: Buffer) -> None:

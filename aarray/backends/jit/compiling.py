@@ -82,12 +82,13 @@ def compile_loop(structure: Structure) -> Compiled:
     if numba.config.DISABLE_JIT:
         raise _Stopped
     _check_stopped()
-    from aarray.backends.jit import double, functions, instructions
+    from aarray.backends.jit import double, functions, halves, instructions
 
     _keep_numba_off_warnings()
     _check_stopped_before_each_pass()
     loop = Loop(structure)
-    scope: dict[str, Any] = {**vars(instructions), **vars(functions), "np": np, "double": double}
+    scope: dict[str, Any] = {**vars(instructions), **vars(functions)}
+    scope |= {"np": np, "double": double, "halves": halves}
     exec(loop.text, scope)
     signature = numba.int64(numba.types.CPointer(numba.int64), numba.int64)
     function = numba.cfunc(signature, error_model="numpy")(scope["loop"])

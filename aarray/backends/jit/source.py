@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from aarray.core import dtypes
 from aarray.core.dtypes import DType
 from aarray.core.expressions import expression
@@ -23,6 +25,12 @@ WIDE, NARROW, SCALAR, UNSTORED_WIDE, UNSTORED_NARROW = "wnsWN"
 HEADER = ("claimed", "rows", "grain", "claims", "middle", "inner", "columns", "last_columns")
 OUTER_AXES = 3
 _COSTLY_PASS = 8  # In float32 additions for each element.
+# Where NumPy's or ml_dtypes's kernel gives a zero another sign than float32's does.
+_FOR_ZEROS: dict[tuple[str, object], str] = {
+    ("float16", "maximum"): "greater_of({1}, {0})",
+    ("float16", "minimum"): "lesser_of({1}, {0})",
+    ("bfloat16", "sign"): "np.copysign(sign({0}), {0})",
+}
 
 
 class Structure(NamedTuple):
@@ -34,11 +42,21 @@ class Structure(NamedTuple):
 
 def can_compile(signature: Signature) -> bool:
     types = (*signature.operands, *signature.computes, signature.result, signature.stored)
-    if not all(dtype.kind in "biu" or dtype.char in "fd" for dtype in types):
+    if any(dtype.kind == "c" for dtype in types):
         return False
-    if signature.result.kind == "f" and signature.stored == dtypes.UINT64:
+    if dtypes.kind(signature.result) == "f" and signature.stored == dtypes.UINT64:
         return False
-    return signature.op.folds or expression(signature.op.code.numba, signature.computes) is not None
+    has_long = dtypes.INT64 in signature.operands or dtypes.UINT64 in signature.operands
+    if has_long and any(dtype.name == "bfloat16" for dtype in types):
+        return False  # By way of float64, it would be rounded twice.
+    return signature.op.folds or _template(signature) is not None
+
+
+def _template(signature: Signature) -> str | None:
+    """16-bit floats are computed in float32, and rounded after each step."""
+    if form := _FOR_ZEROS.get((signature.result.name, signature.op.kernel)):
+        return form
+    return expression(signature.op.code.numba, [*map(dtypes.accumulator, signature.computes)])
 
 
 def _name(dtype: DType) -> str:
@@ -51,7 +69,15 @@ def _cast(value: str, source: DType | None, target: DType) -> str:
         return value
     if target.kind == "b":
         return f"(({value}) != 0)"
-    if source is not None and source.kind == "f" and target.kind != "f":
+    if dtypes.is_half(target):
+        if source is not None and source.itemsize >= 4 and source != dtypes.FLOAT32:
+            value = f"halves.round_to_odd(np.float64({value}))"
+        return f"halves.round_{target.name}(np.float32({value}))"
+    if source is not None and dtypes.kind(source) == "f" and target.kind != "f":
+        if source.name == "bfloat16":  # ml_dtypes makes 0 of what is out of range.
+            low, high = np.iinfo(target).min, np.iinfo(target).max
+            fits = f"(np.trunc({value}) >= {low}.0) & ({value} < {high + 1}.0)"
+            return f"{_name(target)}(np.int64(select({fits}, {value}, 0)))"
         # Out of range, LLVM's result is undefined. This is NumPy's on x86.
         bits = 32 if target.itemsize < 4 or target.name == "int32" else 64
         limit = 2 ** (bits - 1)
@@ -104,7 +130,7 @@ class Loop:
             yield f"    {name} = table[{position}]"
         for count, at in enumerate(self._spilled):
             address = f"scratch + {8 * count} * columns"
-            yield f"    p{at} = pointer({address}, {_name(self._dtypes[at])})"
+            yield f"    p{at} = pointer({address}, {self._element(at)})"
         each_row = []
         for at, kind in enumerate(self._kinds):
             if kind.isupper() or at not in self._dtypes:
@@ -112,7 +138,7 @@ class Loop:
             first = len(HEADER) + at * (1 + OUTER_AXES)
             steps = (f" + i{axis} * table[{first + 1 + axis}]" for axis in range(OUTER_AXES))
             address = f"table[{first}]" + ("" if kind == SCALAR else "".join(steps))
-            lines = [f"p{at} = pointer({address}, {_name(self._dtypes[at])})"]
+            lines = [f"p{at} = pointer({address}, {self._element(at)})"]
             lines += [] if kind == WIDE else [self._load(at, "0")]
             if kind == SCALAR:
                 yield from ("    " + line for line in lines)
@@ -137,7 +163,21 @@ class Loop:
         ):
             yield " " * 12 + line
 
+    def _is_packed(self, at: int) -> bool:
+        """Whether memory holds the bits of a 16-bit float. Scratch holds it as a float32."""
+        return dtypes.is_half(self._dtypes[at]) and self._kinds[at].islower()
+
+    def _element(self, at: int) -> str:
+        return "np.uint16" if self._is_packed(at) else _name(dtypes.accumulator(self._dtypes[at]))
+
+    def _store(self, at: int, index: str) -> str:
+        if self._is_packed(at):
+            return f"p{at}[{index}] = halves.store_{self._dtypes[at].name}(v{at})"
+        return f"p{at}[{index}] = v{at}"
+
     def _load(self, at: int, index: str) -> str:
+        if self._is_packed(at):
+            return f"v{at} = halves.load_{self._dtypes[at].name}(p{at}[{index}])"
         return f"v{at} = p{at}[{index}]" + (" != 0" if self._dtypes[at].kind == "b" else "")
 
     def _pass(self, is_wide: bool, run: list[int]) -> list[str]:
@@ -163,19 +203,20 @@ class Loop:
             if self._kinds[at] == UNSTORED_WIDE and at in later:
                 self._spilled[at] = None
             if self._kinds[at] == WIDE or (at in self._spilled and at in later):
-                inside.append(f"p{at}[j] = v{at}")
+                inside.append(self._store(at, "j"))
             elif self._kinds[at] == NARROW:
-                after.append(f"p{at}[0] = v{at}")
+                after.append(self._store(at, "0"))
         if is_wide:
             inside = ["for j in range(n):", *("    " + line for line in inside)]
         return before + inside + after
 
 
 def _step(signature: Signature, operands: list[str], output: str) -> list[str]:
-    template = expression(signature.op.code.numba, signature.computes)
+    template = _template(signature)
     assert template is not None
     typed = map(_cast, operands, signature.operands, signature.computes)
-    value, dtype = _cast(template.format(*typed), None, signature.result), signature.result
+    given = signature.computes[0] if template == "{0}" else None  # A copy needs no rounding.
+    value, dtype = _cast(template.format(*typed), given, signature.result), signature.result
     if signature.accumulates:
         total = dtypes.promote(signature.op.name, (dtype, signature.stored))
         terms = _cast(output, signature.stored, total), _cast(value, dtype, total)

@@ -177,7 +177,8 @@ def _std_grad(g: Array, x: Array, y: Array, axes: Shape, correction: float) -> A
 def _reduction(
     name: str, kernel: Callable[..., Buffer], grad: Gradient = "", cost: float = 2, rows: str = ""
 ) -> Op:
-    row_fold = Elementwise(name, rows, promoted("f"), folds=True) if rows else None
+    typing = promoted("f", dtypes.accumulator)
+    row_fold = Elementwise(name, rows, typing, folds=True) if rows else None
     return Op(name, _shaped(kernel), cost, fills=True, row_fold=row_fold, grad=grad)
 
 
@@ -229,10 +230,13 @@ def _run(
         if builtins.any(array.shape[a] == 0 for a in axes):
             raise ValueError(f"{op.name}: shape {array.shape} has no elements along axis {axis}")
     shape = reduced_shape(array.shape, axes, keepdims)
-    if op in (SUM, MEAN) and _is_total_of_long_rows(array, axes, typing(array.dtype)):
-        array = _run(op, array, -1, True, None, typing)  # Which can end a chain.
+    dtype = typing(array.dtype)
+    if op in (SUM, MEAN) and _is_total_of_long_rows(array, axes, dtype):
+        array = _run(op, array, -1, True, None, dtypes.accumulator)  # Which can end a chain.
+        if array.dtype != dtype:  # Only the whole total may be rounded to 16 bits.
+            array = _run(op, array, None, True, None, dtypes.accumulator)
     parameters["axes"] = axes
-    return dispatch.call(op, (array,), shape, typing(array.dtype), parameters, out=out)
+    return dispatch.call(op, (array,), shape, dtype, parameters, out=out)
 
 
 def total_dtype(name: str, requested: Any, own: DType) -> DType:
