@@ -52,7 +52,6 @@ from aarray.core.layouts import Layout
 from aarray.interop.access import hold
 from aarray.interop.running import run
 from aarray.io import *
-from aarray.plan.compiled import compile
 from aarray.ops import inspection as _inspection
 from aarray.ops.creation import *
 from aarray.ops.custom import apply
@@ -77,6 +76,7 @@ from aarray.ops.shape.joining import *
 from aarray.ops.shape.rearranging import *
 from aarray.ops.shape.views import *
 from aarray.ops.signals import *
+from aarray.plan.compiled import compile
 from aarray.watching import label, monitor, profile, prometheus_collector
 from aarray_engine import (
     AarrayError,
@@ -141,9 +141,9 @@ __all__ = [
     "autograd",
     "bool",
     "bool_",
+    "compile",
     "complex64",
     "complex128",
-    "compile",
     "configure",
     "copy",
     "copyto",

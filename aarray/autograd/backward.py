@@ -149,6 +149,8 @@ def _propagate(
             node.propagate(sums, wanted, sum_at)
         if any(wanted) and not retain_graph:
             node.release()
+    if not retain_graph and (noting := capture.current()) is not None:
+        noting.has_used_tape = True
     return found
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from aarray import sparse
 from aarray.autograd import graph
 from aarray.autograd.graph import Edge, Leaf
-from aarray.core import dtypes
+from aarray.core import capture, dtypes
 from aarray.ops import creation
 from aarray.sparse.checking import require_stype
 
@@ -37,6 +37,7 @@ def attach(x: Array, req: str, stype: str | None) -> None:
         else:
             graph.start_track(x, Edge(leaf))
     leaf.req, leaf.grad, leaf.is_fresh = req, None if req == "null" else grad, False
+    capture.forget_graphs_using(x._chunk)
 
 
 def grad_of(x: Array) -> Array | None:

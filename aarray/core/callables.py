@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from types import FunctionType
+from types import FunctionType, MethodType
 
 
 def is_async(given: object) -> bool:
     """Also for an object whose `__call__` is an `async def`."""
+    given = given.__func__ if type(given) is MethodType else given
     if type(given) is FunctionType and not given.__dict__:  # Nothing has marked it as async.
         return bool(given.__code__.co_flags & inspect.CO_COROUTINE)
     return any(map(inspect.iscoroutinefunction, (given, type(given).__call__)))

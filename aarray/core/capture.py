@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -44,7 +46,8 @@ class Capture(engine.Capture):
         #: For those that began as a foreign value: a function that finds it, if it can change.
         self.foreign: dict[Chunk, Getter | None] = {}
         self.getters: list[Getter] = []  # Called in order at each call.
-        self._arrays: list[tuple[Chunk, weakref.ref[np.ndarray[Any, Any]]]] = []
+        self._arrays: list[tuple[Chunk, weakref.ref[Any], dict[str, Any], DType]] = []
+        self.has_used_tape = False  # Whether a backward pass has released what was recorded.
 
     def add(self, name: str, job: Any, reads: Any, writes: Any, work: float, family: Any) -> None:
         """In place of queueing `job`."""
@@ -68,17 +71,30 @@ class Capture(engine.Capture):
         """`chunk` is a copy of `value`, which is not one of aarray's arrays."""
         self.own[chunk], self.foreign[chunk] = engine.caller(), None
         if isinstance(value, RuntimeScalar):
-            self.foreign[chunk] = value.evaluate
-        elif isinstance(value, np.ndarray) and value.base is not None:
-            self.foreign[chunk] = lambda _: value
+            self.foreign[chunk] = value.getter()
         elif isinstance(value, np.ndarray):
-            self._arrays.append((chunk, weakref.ref(value)))
+            root = value
+            while isinstance(root.base, np.ndarray):
+                root = root.base
+            self._arrays.append((chunk, weakref.ref(root), value.__array_interface__, value.dtype))
 
     def note_survivors(self) -> None:
-        """After the function: an ndarray that has outlived it may change between calls."""
-        for chunk, ref in self._arrays:
-            if (value := ref()) is not None:
-                self.foreign[chunk] = lambda _, value=value: value  # type: ignore[misc]
+        """After the function: an ndarray whose memory has outlived it may change between calls."""
+        for chunk, root, interface, dtype in self._arrays:
+            if (base := root()) is None:
+                continue
+            value = np.asarray(SimpleNamespace(__array_interface__=interface, base=base)).view(
+                dtype
+            )
+            with np.errstate(all="ignore"):
+                is_same = value.astype(chunk.dtype).tobytes() == chunk.data(None).tobytes()
+            if not is_same:
+                raise engine.AarrayError(
+                    f"compile: {self.name} changes the NumPy array that it used at "
+                    f"{engine.where(self.own[chunk])}, which later calls would not do. Make it "
+                    "inside the function, or keep it in an aarray array."
+                )
+            self.foreign[chunk] = lambda _, value=value: value  # type: ignore[misc]
 
     def defer(self, getter: Getter, dtype: DType | None = None) -> Any:
         self.getters.append(getter)
@@ -89,6 +105,17 @@ class Capture(engine.Capture):
             f"compile: {what} at {engine.where(engine.caller())} cannot be part of {self.name}, "
             f"whose steps are noted once, before any value exists. {remedy}"
         )
+
+
+#: What was captured, for as long as it is cached.
+graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def forget_graphs_using(chunk: Chunk) -> None:
+    """Their functions must run again, since the chunk's array now has another gradient."""
+    for ref in graphs.data.copy():  # type: ignore[attr-defined]  # Other threads may add to it.
+        if (graph := ref()) is not None and chunk in graph.outside:
+            graph.is_stale = True
 
 
 def current() -> Capture | None:
@@ -109,11 +136,15 @@ def is_covered(chunk: Any) -> bool:
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     def method(first: Any, second: Any) -> Any:
-        if not all(type(x) in (RuntimeScalar, bool, int, float) for x in (first, second)):
-            return NotImplemented
-        left, right = (getattr(x, "evaluate", lambda _, x=x: x) for x in (first, second))
-        name = first.name if isinstance(first, RuntimeScalar) else second.name
-        return RuntimeScalar(name, lambda scalars: float(function(left(scalars), right(scalars))))
+        own, other = (first, second) if type(first) is RuntimeScalar else (second, first)
+        if type(other) not in (RuntimeScalar, bool, int, float):
+            return own._refuse() if isinstance(other, numbers.Number) else NotImplemented
+        left, right = (
+            x.getter() if type(x) is RuntimeScalar else lambda _, x=x: x for x in (first, second)
+        )
+        return RuntimeScalar(
+            own.name, lambda scalars: float(function(left(scalars), right(scalars)))
+        )
 
     return method, lambda second, first: method(first, second)
 
@@ -121,12 +152,29 @@ def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
 class RuntimeScalar:
     """Stands for a float argument, whose value may differ from call to call."""
 
-    __slots__ = ("evaluate", "name")
-    __array_ufunc__ = None  # So that NumPy's operators leave it to these.
+    __slots__ = ("_capture", "evaluate", "name")
 
     def __init__(self, name: str, evaluate: Getter) -> None:
         self.name = name
         self.evaluate = evaluate
+        self._capture = weakref.ref(current() or self._refuse())
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(rate, float)` takes the branch that a plain call would."""
+        return float
+
+    def getter(self) -> Getter:
+        """`evaluate`, which suits the arguments of its own function only."""
+        if (noting := current()) is None or noting is not self._capture():
+            raise engine.AarrayError(
+                f"compile: the float argument {self.name} was kept after its function had ended, "
+                f"and is used at {engine.where(engine.caller())}. Name it in `static`."
+            )
+        return self.evaluate
+
+    def __array_ufunc__(self, ufunc: object, method: str, *inputs: object, **options: Any) -> Any:
+        return NotImplemented if any(hasattr(x, "_chunk") for x in inputs) else self._refuse()
 
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -138,18 +186,20 @@ class RuntimeScalar:
 
     def deferred(self, convert: Callable[[float], Any], dtype: DType) -> Deferred:
         """An operand that each call computes as `convert` of its value."""
-        capture = current() or self._refuse()
-        operand: Deferred = capture.defer(lambda scalars: convert(self.evaluate(scalars)), dtype)
+        evaluate, capture = self.getter(), current() or self._refuse()
+        operand: Deferred = capture.defer(lambda scalars: convert(evaluate(scalars)), dtype)
         return operand
 
     def __neg__(self) -> RuntimeScalar:
-        return RuntimeScalar(self.name, lambda scalars: -self.evaluate(scalars))
+        evaluate = self.getter()
+        return RuntimeScalar(self.name, lambda scalars: -evaluate(scalars))
 
     def __pos__(self) -> RuntimeScalar:
         return self
 
     def __abs__(self) -> RuntimeScalar:
-        return RuntimeScalar(self.name, lambda scalars: abs(self.evaluate(scalars)))
+        evaluate = self.getter()
+        return RuntimeScalar(self.name, lambda scalars: abs(evaluate(scalars)))
 
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise engine.AarrayError(
@@ -159,9 +209,10 @@ class RuntimeScalar:
         )
 
     def _compare(self, other: object) -> Any:
-        return NotImplemented if hasattr(other, "__array_namespace__") else self._refuse()
+        return NotImplemented if hasattr(other, "_chunk") else self._refuse()
 
     __bool__ = __float__ = __int__ = __complex__ = __round__ = __array__ = __hash__ = _refuse
+    __str__ = __format__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
 
     def __repr__(self) -> str:

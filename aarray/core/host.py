@@ -222,7 +222,7 @@ def _snapshot(
         noting.add_foreign(chunk, value)
         array._keep_alive = engine.keep_alive(chunk)
     elif type(value) is RuntimeScalar:
-        float(value)  # Raises: it has outlived its function.
+        value.getter()  # Raises: it has outlived its function.
     return array
 
 
@@ -257,7 +257,7 @@ def as_number(name: str, value: Any) -> Any:
     recording.require_constant(name, value)
     if is_array(value) or isinstance(value, np.generic | np.ndarray):
         value = value if value.ndim else np.asarray(value).item()
-    weak = float if type(value) is RuntimeScalar else scalar_type(value)  # Which says why not.
+    weak = scalar_type(value)
     if weak is None:
         raise TypeError(f"{name}: expected a number, not {value!r}")
     return weak(value)
@@ -300,11 +300,13 @@ def as_operands(name: str, values: Sequence[Any], uploads: bool = True) -> list[
     operands = list(values)
     lists = []
     for position, value in enumerate(values):
+        if type(value) is RuntimeScalar:
+            continue
         if weak := scalar_type(value):
             operands[position] = weak(value)
         elif isinstance(value, list | tuple):
             lists.append(position)
-        elif not is_array(value) and type(value) is not RuntimeScalar:
+        elif not is_array(value):
             operands[position] = _beside(name, home, value)
     if lists:
         known = [operand.dtype for operand in operands if is_array(operand)]
@@ -328,7 +330,8 @@ def as_arrays(name: str, values: Sequence[Any]) -> tuple[list[Array], DType]:
 def operand_type(operand: Any) -> OperandType:
     if is_array(operand):
         return operand.dtype
-    return float if type(operand) is RuntimeScalar else type(operand)
+    kind: type = operand.__class__  # A run-time scalar gives `float`.
+    return kind
 
 
 def as_index(name: str, given: Any, kinds: str, error: type[Exception] = IndexError) -> Any:

@@ -140,7 +140,7 @@ def apply(
     job.positional, job.keywords, job.has_several = len(arrays), keywords, outputs is not None
     noting = capture.current()
     job.scalars = {
-        at: noting.defer(x.evaluate) if noting else float(x) for at, x in scalars.items()
+        at: noting.defer(x.getter()) if noting else float(x) for at, x in scalars.items()
     }
     submission.record(name, job, [x._chunk for x in inputs], results)
     if recorder := recording.active():

@@ -76,7 +76,7 @@ class Arguments:
         if kind is float and not is_static:
             self.scalars.append(value)
             return _SCALAR
-        if kind is np.ndarray or isinstance(value, np.ndarray):
+        if _is_copied_in(value, is_static):
             return self._array(host.copied(self.name, value))
         if isinstance(value, tuple | list):
             return kind, *[self.describe(item, is_static) for item in value]
@@ -84,7 +84,7 @@ class Arguments:
             self.frozen.append(value)
             return _FROZEN, kind, value._summarised()[0]
         if isinstance(value, Mapping):
-            return kind, *[(key, self.describe(item, is_static)) for key, item in value.items()]
+            return kind, *[(k, type(k), self.describe(x, is_static)) for k, x in value.items()]
         # Zeros of either sign are equal, and a NaN equals nothing.
         return (
             _STATIC,
@@ -116,9 +116,10 @@ class Arguments:
 
     def is_kept(self, x: Array) -> bool:
         """An array with `attach_grad` is, since its gradient belongs to that very array."""
-        track = x._track or (None if x._base is None else x._base._track)
-        is_leaf = track is not None and track.edge is not None and not track.edge.node.edges
-        return is_leaf or x._chunk in self.kept
+        node = node_of(x)
+        if node is not None and node.edges:
+            self.is_covered = False  # A backward pass would go on into its history.
+        return node is not None or x._chunk in self.kept
 
     def all_chunks(self) -> list[Chunk]:
         """In the order of the placeholders."""
@@ -163,7 +164,7 @@ class StandIns:
 
     def of(self, value: Any, name: str, is_static: bool) -> Any:
         """As `Arguments.describe` walks it."""
-        if isinstance(value, Handle | np.ndarray):
+        if isinstance(value, Handle) or _is_copied_in(value, is_static):
             self._made.append(x := self._array(next(self._arrays)))
             self.positions[id(x)] = len(self._made) - 1
             return x
@@ -194,6 +195,16 @@ class StandIns:
         self._made.clear()
 
 
+def _is_copied_in(value: object, is_static: bool) -> bool:
+    return isinstance(value, np.ndarray) or (isinstance(value, np.floating) and not is_static)
+
+
+def node_of(x: Handle) -> Any:
+    """Its place on the tape, if it has one."""
+    track = x._track or (None if x._base is None else x._base._track)
+    return None if track is None or track.edge is None else track.edge.node
+
+
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     """A tuple, list or mapping of `change` of each item. Anything else stays as it is."""
     if isinstance(value, tuple | list):
@@ -210,11 +221,8 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def leaves(value: Any) -> list[Any]:
-    """The items of nested tuples, lists and mappings."""
+    """The items of nested tuples, lists and mappings, and the keys of those."""
     if not isinstance(value, tuple | list | Mapping):
         return [value]
-    return [
-        x
-        for item in (value.values() if isinstance(value, Mapping) else value)
-        for x in leaves(item)
-    ]
+    items = [*value, *value.values()] if isinstance(value, Mapping) else value
+    return [x for item in items for x in leaves(item)]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import aarray_engine as engine
-from aarray.core import capture, devices, fperrors, recording
+from aarray.core import callables, capture, devices, fperrors, recording
 from aarray.core.capture import NotCoveredError
 from aarray.core.settings import settings
 from aarray.plan import replay
@@ -49,8 +49,7 @@ def compile(fn: Callable[..., Any] | None = None, /, *, static: str | Iterable[s
     """
     if fn is None:
         return functools.partial(compile, static=static)
-    is_async = inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
-    if not callable(fn) or is_async or inspect.isasyncgenfunction(fn):
+    if not callable(fn) or callables.is_async(fn) or inspect.isasyncgenfunction(fn):
         raise TypeError(
             f"compile: fn must be a plain function, not {fn!r}. Compile the array code that comes "
             "between its awaits."
@@ -131,7 +130,8 @@ class Compiled(Generic[P, T]):
         if not arguments.is_covered or (arguments.frozen and _shared_chunks({}, arguments)):
             return None
         try:
-            graph = graphs[key]
+            if (graph := graphs[key]) is not None and graph.is_stale:
+                raise KeyError
         except KeyError:
             graph = self._capture(arguments, bound, args, kwargs)
             self._remember(graphs, key, graph, len(bound))

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import fperrors, geometry
-from aarray.core.capture import Capture, Deferred
+from aarray.core import capture, fperrors, geometry
+from aarray.core.capture import Capture, Deferred, NotCoveredError
 from aarray.core.chunk import Chunk, Ref
 from aarray.core.elementwise import ElementwiseJob
 from aarray.core.geometry import View
 from aarray.core.handle import Handle
 from aarray.core.submission import ArrayJob
-from aarray.plan.arguments import MIN_READ_SET, Arguments, StandIns, leaves, mapped
+from aarray.plan.arguments import MIN_READ_SET, Arguments, StandIns, leaves, mapped, node_of
 
 
 class Returned:
@@ -47,10 +47,10 @@ class Graph:
             self.result = self._note_result(noting.run(lambda: call(stand_ins)), noting, stand_ins)
             stand_ins.let_go()
             _refuse_escapes(noting)
+            noting.note_survivors()
         except BaseException:
             noting.abandon(chunk for chunk in noting.own if chunk not in noting.foreign)
             raise
-        noting.note_survivors()
         self.name, self.getters = name, noting.getters
         self.outer_modes = fperrors.state()  # Stands for the `np.errstate` of the call.
 
@@ -88,7 +88,9 @@ class Graph:
             step.family is None or type(step) is ElementwiseJob for step in self.steps
         )
         self.idle: list[Any] = []  # Instances, for `replay`.
-        self.last_use = 0
+        self.last_use, self.is_stale = 0, False
+        self.outside = {c for step in noting.steps for c in step.reads if c not in noting.own}
+        capture.graphs.add(self)
 
     def _note_result(self, result: Any, noting: Capture, stand_ins: StandIns) -> Any:
         found: dict[int, Returned] = {}
@@ -96,12 +98,15 @@ class Graph:
         def note(value: Any) -> Any:
             if isinstance(value, engine.Task):
                 raise engine.AarrayError(
-                    f"compile: {noting.name} returns a task. Return arrays, and await those."
+                    f"compile: {noting.name} returns a task, which later calls would not have. "
+                    "Return nothing, or arrays to await."
                 )
             if not isinstance(value, Handle):
                 return mapped(value, note)
             if value._chunk not in noting.own:
                 return value
+            if node_of(value) is not None and not noting.has_used_tape:
+                raise NotCoveredError  # The caller may go back through it.
             argument = stand_ins.positions.get(id(value))
             return found.setdefault(id(value), Returned(argument, value._chunk, value._view))
 

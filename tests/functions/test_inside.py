@@ -140,3 +140,79 @@ def test_a_network_sees_writes_to_its_weights():
         return found
 
     both(make)
+
+
+def test_an_ndarray_that_it_makes_and_changes():
+    def add_rows(x):
+        rows = np.zeros((3, 2), "float32")
+        for _ in range(3):
+            x = x + rows[0]
+            rows[0] += 1
+        return x
+
+    both(lambda wrap: [wrap(add_rows)(aa.zeros(2))])
+
+
+def test_a_view_of_an_ndarray_that_it_closes_over():
+    def make(wrap):
+        rows = np.zeros((3, 2), aa.bfloat16)
+        add = wrap(lambda x: x + rows[::-1, 1])
+        first = add(aa.zeros(3))
+        rows[0] = 5
+        return [first, add(aa.zeros(3))]
+
+    both(make)
+
+
+def test_the_tape_passes_through_its_arguments_and_results():
+    def make(wrap):
+        w = aa.ones(2)
+        w.attach_grad()
+
+        @wrap
+        def forward(h):
+            with aa.autograd.record():
+                return aa.sum(h * w)
+
+        found = []
+        for _ in range(2):
+            with aa.autograd.record():
+                h = w * 2
+            for given in (h, aa.ones(2)):
+                wrap(lambda loss: loss.backward() and None)(forward(given))
+                found.append(w.grad.copy())
+        return found
+
+    assert [x[0] for x in both(make)] == [4, 1, 4, 1]
+
+
+def test_attaching_a_gradient_later():
+    def make(wrap):
+        w, frozen = aa.ones(2), aa.ones(2)
+
+        @wrap
+        def step(x):
+            with aa.autograd.record():
+                loss = aa.sum(w * frozen * x)
+            loss.backward()
+
+        for scale, attached in enumerate([w, w, frozen], 1):
+            attached.attach_grad()
+            step(aa.full(2, float(scale)))
+        return [w.grad, frozen.grad]
+
+    assert [x[0] for x in both(make)] == [3, 3]
+
+
+def test_a_float_is_a_float_and_can_be_written():
+    def make(wrap):
+        @wrap
+        def write(x, v, strong):
+            aa.copyto(x[:1], v)
+            aa.assign([x[1:]], [-v])
+            aa.add_at(x, [0, 0], v)
+            return np.maximum(x, v) * isinstance(v, float) * np.isscalar(v) * strong
+
+        return [write(aa.zeros(2), v, np.float64(v)) for v in (0.1, 2.0)]
+
+    both(make)

@@ -22,6 +22,10 @@ REFUSED = {
     "branch on a float": (lambda x, rate: x if rate > 0 else -x, "'rate'.*static"),
     "float": (lambda x, rate: x * float(rate), "'rate'.*static"),
     "math": (lambda x, rate: x * math.sqrt(rate), "'rate'.*static"),
+    "NumPy on a float": (lambda x, rate: x * np.sqrt(rate), "'rate'.*static"),
+    "a NumPy float": (lambda x, rate: x * (rate / np.sqrt(2)), "'rate'.*static"),
+    "text": (lambda x, rate: f"{rate:.2f}", "'rate'.*static"),
+    "parameter": (lambda x, rate: aa.nn.dropout(x, rate), "'rate'.*static"),
     "hold": (hold, "before any value exists"),
     "push": (lambda x, rate: aa.engine.push(print), "before any value exists"),
     "seed": (lambda x, rate: aa.random.seed(1), "seeding"),
@@ -84,3 +88,25 @@ def test_shuffled_mode_finds_python_state_that_changes(later):
     state["by"] = later
     with pytest.raises(aa.AarrayError, match=r"multiply at .*test_refusals\.py.*Python state"):
         scale(aa.ones(2))
+
+
+def test_a_change_to_an_ndarray_that_it_closes_over():
+    scratch = np.zeros(2)
+
+    @aa.compile
+    def step(x):
+        for value in (1, 2):
+            scratch[:] = value
+            x = x + scratch
+        return x
+
+    with pytest.raises(aa.AarrayError, match=r"changes the NumPy array .*test_refusals\.py"):
+        step(aa.zeros(2))
+
+
+def test_a_float_that_was_kept():
+    kept = []
+    aa.compile(lambda rate: kept.append(rate))(2.0)
+    for use in (lambda x, other: x * kept[0], aa.compile(lambda x, other: x * kept[0])):
+        with pytest.raises(aa.AarrayError, match="'rate' was kept"):
+            use(aa.ones(2), 7.0)

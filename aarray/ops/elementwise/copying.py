@@ -99,7 +99,8 @@ def _source(name: str, target: Array, value: Any) -> Array:
     require_target(name, target)
     _, source = host.as_operands(name, (target, value), uploads=False)
     if not is_array(source):
-        source = host.on_cpu(name, source, dtypes.promote(name, (target.dtype, type(source))))
+        dtype = dtypes.promote(name, (target.dtype, host.operand_type(source)))
+        source = host.on_cpu(name, source, dtype)
     dtypes.require_same_kind_cast(name, source.dtype, target.dtype)
     return source
 

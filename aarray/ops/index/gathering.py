@@ -73,7 +73,7 @@ def add_at(x: Array, indices: Any, values: Any, /) -> Array:
         picked = select(name, views.expand_dims(picked, 0), [np.zeros((), INT64)], 0, (0,))
     _, addends = host.as_operands(name, (x, values))
     if not is_array(addends):
-        total = dtypes.promote(name, (x.dtype, type(addends)))
+        total = dtypes.promote(name, (x.dtype, host.operand_type(addends)))
         addends = host.copied(name, addends, dtypes.accumulator(total))
     if not {dtypes.kind(x.dtype), dtypes.kind(addends.dtype)} <= {"i", "u"}:
         dtypes.require_same_kind_cast(name, addends.dtype, x.dtype)
