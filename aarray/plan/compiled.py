@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: For each function, and for each object whose method it is.
 MAX_SIGNATURES = 128
 
+_UNKNOWN: Any = object()
 _clock = itertools.count()
 
 
@@ -130,19 +131,17 @@ class Compiled(Generic[P, T]):
         if not arguments.is_covered or (arguments.frozen and _shared_chunks({}, arguments)):
             return None
         try:
-            if (graph := graphs[key]) is not None and graph.is_stale:
-                raise KeyError
-        except KeyError:
-            graph = self._capture(arguments, bound, args, kwargs)
-            self._remember(graphs, key, graph, len(bound))
+            graph = graphs.get(key, _UNKNOWN)
         except TypeError as error:
             raise TypeError(
                 f"compile: an argument of {self._name} is not an array or a float, so it is "
                 f"static, and must be hashable: {error}"
             ) from None
-        else:
-            if graph is not None and engine.is_shuffled():
-                _require_same(graph, self._capture(arguments, bound, args, kwargs))
+        if graph is _UNKNOWN or (graph is not None and graph.is_stale):
+            graph = self._capture(arguments, bound, args, kwargs)
+            self._remember(graphs, key, graph, len(bound))
+        elif graph is not None and engine.is_shuffled():
+            _require_same(graph, self._capture(arguments, bound, args, kwargs))
         if graph is not None:
             graph.last_use = next(_clock)
         return graph

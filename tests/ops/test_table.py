@@ -18,6 +18,8 @@ from tests.support.operators import (
 )
 
 NOT_OPERATORS = {
+    "compile",
+    "run",
     *("apply", "assign", "hold", "ready", "wait_all", "scope", "priority", "default_device"),
     *("configure", "describe", "stats", "engine", "random.seed"),
     *collect("NOT_OPERATORS"),
