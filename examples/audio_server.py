@@ -89,7 +89,12 @@ async def overloaded(socket: WebSocket, error: Exception) -> None:
 def create_app() -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette):
-        yield {"spectrum": aa.zeros(BINS, aa.float64)}
+        # A frame is mostly Python, so a short interval would only take the GIL from the loop.
+        before = aa.configure(switch_interval=0)
+        try:
+            yield {"spectrum": aa.zeros(BINS, aa.float64)}
+        finally:
+            aa.configure(switch_interval=before["switch_interval"])
 
     return Starlette(
         routes=[

@@ -331,3 +331,13 @@ def test_profiles_and_monitors_see_it(tmp_path):
         aa.run(functools.partial(np.copyto), y[1:], x, writes=[y[1:]]).result()
     assert seen["run(copyto)"] == ([[1, 1]], [[1, 1]])
     assert Trace(tmp_path / "trace.json").lane("run(copyto)").startswith("aarray-worker")
+
+
+async def test_with_the_plugin_a_batch_and_warm_up(aarray_engine):
+    @aa.serve.batched
+    async def totals(rows):
+        return await aa.run(np.sum, rows, axis=1)
+
+    async with aa.warm_up():
+        found = await asyncio.gather(*(totals(np.full(3, n)) for n in range(4)))
+    assert [await aa.asarray(total).item() for total in found] == [0, 3, 6, 9]
