@@ -162,6 +162,7 @@ async def test_cancelling_a_wait_frees_nothing_launched(sim):
         waiter.cancel()
         await asyncio.gather(waiter, return_exceptions=True)
         del x, y, waiter
+        await asyncio.sleep(0)  # Until this turn ends, the loop keeps the error, which holds y.
         assert sim.used_bytes() == used
     await aa.wait_all()
     until(lambda: sim.used_bytes() == 0)
