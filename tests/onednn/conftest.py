@@ -1,7 +1,7 @@
 import pytest
 
 import aarray as aa
-from aarray.backends.onednn import library, primitives, reordering
+from aarray.backends.onednn import library, primitives, recognising, reordering
 from aarray.core import dispatch
 
 
@@ -13,6 +13,7 @@ def onednn(engine_settings, monkeypatch):
         pytest.skip("oneDNN is not installed")
     monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)
     monkeypatch.setattr(reordering, "MIN_ELEMENTS", 1)
+    monkeypatch.setattr(recognising, "FEW_ROWS", 0)
     return library.current()
 
 

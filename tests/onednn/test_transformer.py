@@ -7,9 +7,11 @@ import pytest
 
 import aarray as aa
 from aarray import nn
+from aarray.backends.onednn import recognising
 from tests.support.onednn import assert_as_numpy, normal, ready, stored
 
 ACTIVATIONS = [nn.relu, nn.gelu, nn.silu, lambda x: nn.gelu(x, "tanh")]
+FEW_ROWS = recognising.FEW_ROWS  # A fixture lowers it.
 SPECIAL = [np.nan, np.inf, -np.inf, 3e38, -3e38]
 
 
@@ -70,6 +72,28 @@ def test_weights_that_will_not_be_used_again_are_not_packed(ran):
     assert not ran
 
 
+@pytest.mark.parametrize(
+    ("rows", "dtype", "is_packed"),
+    [(17, aa.float32, True), (16, aa.float32, False), (17, aa.float16, False)],
+)
+def test_only_float32_weights_for_many_rows_are_packed(ran, monkeypatch, rows, dtype, is_packed):
+    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
+    x, weight = ready(rows, 8), stored(normal(5, 8).astype(dtype))
+    assert_as_numpy(lambda: nn.linear(x, weight))
+    assert ("weights_reorder" in ran) == is_packed
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "is_taken"), [(17, 20, True), (16, 20, False), (17, 21, False)]
+)
+def test_attention_needs_many_queries_and_few_scores(ran, monkeypatch, queries, keys, is_taken):
+    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
+    monkeypatch.setattr(recognising, "MAX_SCORE_BYTES", 2 * 17 * 20 * 4)
+    q, k = normal(1, 2, queries, 4), normal(1, 2, keys, 4)
+    assert_as_numpy(lambda: nn.scaled_dot_product_attention(heads(q), heads(k), heads(k)))
+    assert ("softmax" in ran) == is_taken
+
+
 @pytest.mark.parametrize("special", [0, *SPECIAL[:3]])
 @pytest.mark.parametrize("shape", [(1,), (37,), (3, 16)])
 def test_layer_norm(ran, shape, special):
@@ -87,10 +111,11 @@ def test_attention(ran, seed):
     shapes = (queries, width), (keys, width), (keys, depth)
     values = [normal(count, each, *shape, seed=at) for at, shape in enumerate(shapes)]
     makers = rng.choice([projected, heads], 3)
+    mask = None if seed % 2 else np.tri(queries, keys, dtype=bool)
 
     def attention():
         q, k, v = (make(x) for make, x in zip(makers, values, strict=True))
-        return nn.scaled_dot_product_attention(q, k, v, is_causal=seed % 2 == 0)
+        return nn.scaled_dot_product_attention(q, k, v, mask)
 
     assert_as_numpy(attention)
     assert "softmax" in ran

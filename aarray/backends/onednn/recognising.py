@@ -20,6 +20,10 @@ from aarray.core.operators import Primitive
 
 #: oneDNN adds a window up in order, which loses precision, and compiles code for each column.
 MAX_POOLED = 1024
+#: A product of so few rows is bound by reading its weight, so a packed copy would gain nothing.
+FEW_ROWS = 16
+#: oneDNN's attention stores all its scores, whose number grows with the square of the length.
+MAX_SCORE_BYTES = 16 << 20
 
 _ON_PICTURES = {Primitive.CONVOLUTION, Primitive.MAX_POOL, Primitive.AVG_POOL}
 #: Only these start a network. The others go to oneDNN if an input is from one.
@@ -62,6 +66,8 @@ def _convolve(job: Create) -> Layer:
 
 def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
+    if math.prod(_shape(x)[:-1]) <= FEW_ROWS:
+        return None
     # Packing pays only for a weight that is used again unchanged. But within a network OpenBLAS's
     # threads would spin after the product, and slow the next layer.
     is_fleeting = weight[0].exposed or type(weight[0]) is Operand or job.is_recorded
@@ -81,9 +87,12 @@ def _attend(job: Create) -> Layer | None:
     shapes = [*map(_shape, job.inputs[:3])]
     if any(len(shape) != 4 or shape[:2] != shapes[0][:2] for shape in shapes):
         return None
-    if not any(chunk.is_from_network for chunk, _ in job.inputs):
+    (count, heads, queries, _), keys, given = shapes[0], shapes[1][2], job.parameters
+    if queries <= FEW_ROWS or count * heads * queries * keys * FLOAT32.itemsize > MAX_SCORE_BYTES:
         return None
-    return network.Attend(job, job.inputs, job.outputs[0], **job.parameters)
+    if given.get("causal") or not any(chunk.is_from_network for chunk, _ in job.inputs):
+        return None
+    return network.Attend(job, job.inputs, job.outputs[0], given["scale"], given["by_token"])
 
 
 def _normalise(job: Create) -> Layer | None:
@@ -164,7 +173,7 @@ _DESCRIBERS: dict[Primitive, Callable[[Any], Layer | None]] = {
 
 def describe(job: Any) -> Layer | None:
     """The step as a layer, if oneDNN can run it. Its result is then from a network."""
-    if type(job) not in (Create, ElementwiseJob) or job.op.primitive is None:
+    if type(job) not in (Create, ElementwiseJob) or job.op.primitive not in _DESCRIBERS:
         return None
     layer = _DESCRIBERS[job.op.primitive](job)
     if layer is None or layer.output.device.shared_memory or layer.output.device.pinned_memory:
