@@ -6,7 +6,7 @@ from aarray.nn.convolution import conv2d
 from aarray.nn.dense import linear
 from aarray.nn.lookup import embedding
 from aarray.nn.losses import cross_entropy
-from aarray.nn.normalisation import batch_norm, layer_norm
+from aarray.nn.normalisation import batch_norm, layer_norm, rms_norm
 from aarray.nn.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 from aarray.nn.probabilities import log_softmax, softmax
 
@@ -24,6 +24,7 @@ __all__ = [
     "log_softmax",
     "max_pool2d",
     "relu",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

@@ -1,9 +1,11 @@
-"""Batch and layer normalisation."""
+"""Normalisation: of batches, layers and groups, by the root mean square and by a norm."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, recording
@@ -11,13 +13,14 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, Primitive
-from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
+from aarray.nn.kernels import TILE, as_real, floats, in_tiles, present, require_shape, widely
 from aarray.ops import composing, creation
 from aarray.ops.elementwise import copying
 from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, ShapeLike
 
 
 @widely
@@ -187,17 +190,96 @@ LAYER_NORM = Op(
 )
 
 
+def _last_lengths(name: str, x: Array, normalized_shape: Any) -> geometry.Shape:
+    shape = geometry.as_integers(name, "normalized_shape", normalized_shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"{name}: input {x.shape} does not end in normalized_shape {shape}")
+    return shape
+
+
 def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Array:
     """Normalise over the last axes, which have `normalized_shape`, as `weight` and `bias` do."""
     name = "layer_norm"
     (x, *affine), dtype = floats(name, input, *present(weight, bias))
-    shape = geometry.as_integers(name, "normalized_shape", normalized_shape)
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise ValueError(f"{name}: input {x.shape} does not end in normalized_shape {shape}")
+    shape = _last_lengths(name, x, normalized_shape)
     for what, vector in zip(("weight", "bias")[weight is None :], affine, strict=False):
         require_shape(name, what, vector, shape)
     eps = as_real(name, "eps", eps, 0, math.inf)
     parameters = {"axes": len(shape), "eps": eps, "scales": weight is not None}
     return dispatch.call(LAYER_NORM, (x, *affine), x.shape, dtype, parameters)
+
+
+@widely
+def _rms_norm(
+    backend: Backend, x: Buffer, weight: Buffer = None, *, out: Buffer, axes: int, eps: float
+) -> None:
+    xp, width = backend.xp, math.prod(out.shape[-axes:])
+    x, out = x.reshape(-1, width), out.reshape(-1, width)
+
+    def tile(rows: slice) -> None:
+        source, result = x[rows], out[rows]
+        total = backend.fold("add", xp.square(source, out=result), (1,), x.dtype)
+        xp.divide(source, xp.sqrt(total / width + eps), out=result)
+        if weight is not None:
+            result *= weight.ravel()
+
+    if x.size <= TILE:  # A language model's single row takes less time than sharing it out.
+        tile(slice(None))
+    else:
+        in_tiles(backend, tile, x, RMS_NORM.cost)
+
+
+def _rms_norm_grad(
+    g: Array, inputs: list[Array], wanted: list[bool], axes: int, eps: float
+) -> list[Array | None]:
+    def mean(values: Array) -> Array:
+        return reductions.mean(values, tuple(range(g.ndim - axes, g.ndim)), keepdims=True)
+
+    x, g = composing.widened(inputs[0]), composing.widened(g)
+    inverse = aa.rsqrt(mean(aa.square(x)) + eps)
+    unit, h = x * inverse, math.prod(inputs[1:], start=g)
+    for_x = (h - unit * mean(h * unit)) * inverse if wanted[0] else None
+    return [for_x, *(g * unit if want else None for want in wanted[1:])]
+
+
+#: Its inputs are x and any weight. It normalises the last `axes` axes.
+RMS_NORM = Op(
+    "rms_norm", _rms_norm, cost=6, fills=True, grad=JointRule(_rms_norm_grad, INPUTS, WANTED)
+)
+
+
+def rms_norm(
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
+) -> Array:
+    """`input / sqrt(mean(input**2) + eps) * weight`, with the mean over the last axes.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    normalized_shape
+        The lengths of the axes to normalise, in which the shape of `input` ends.
+    weight
+        Scales of that shape. They may be 16-bit floats beside a float32 `input`.
+    eps
+        By default the machine epsilon of the dtype computed in, which is at least float32.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or `eps` is negative.
+    """
+    name = "rms_norm"
+    (x, *scales), dtype = floats(name, input, *present(weight))
+    shape = _last_lengths(name, x, normalized_shape)
+    for each in scales:
+        require_shape(name, "weight", each, shape)
+    if eps is None:
+        eps = float(np.finfo(dtypes.accumulator(dtype)).eps)
+    parameters = {"axes": len(shape), "eps": as_real(name, "eps", eps, 0, math.inf)}
+    return dispatch.call(RMS_NORM, (x, *scales), x.shape, dtype, parameters)

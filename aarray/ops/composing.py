@@ -62,6 +62,13 @@ def added_along(g: Array, positions: Array, axis: int, length: int) -> Array:
     return aa.add_at(total, (*[slice(None)] * axis, positions), g)
 
 
+def axis_or_dim(name: str, axis: Any, dim: Any) -> Any:
+    """For the functions that come from PyTorch, and take its name for the axis too."""
+    if axis is not None and dim is not None:
+        raise TypeError(f"{name}: give axis or dim, not both")
+    return axis if dim is None else dim
+
+
 def filled_axes(name: str, x: Array, axis: Any) -> Shape:
     """The axes for a reduction that needs at least one element."""
     axes = geometry.as_axes(name, axis, x.ndim)

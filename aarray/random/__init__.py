@@ -16,6 +16,7 @@ __all__ = [
     "Generator",
     "beta",
     "binomial",
+    "categorical",
     "choice",
     "default_rng",
     "exponential",
@@ -51,6 +52,7 @@ class _ModuleGenerator(Generator):
 _default = _ModuleGenerator()
 beta = _default.beta
 binomial = _default.binomial
+categorical = _default.categorical
 choice = _default.choice
 exponential = _default.exponential
 gamma = _default.gamma

@@ -9,6 +9,7 @@ from aarray.random.drawing import draw
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 
 class Generator:
@@ -202,6 +203,23 @@ class Generator:
     ) -> Array:
         """Slices of `a` along `axis`, or members of `range(a)`, with probabilities `p` or alike."""
         return picking.choice(self._keys, a, size, replace, p, axis, shuffle, dtype, device, out)
+
+    def categorical(self, logits: ArrayLike, axis: int = -1) -> Array:
+        """For each row, an int64 index drawn with the probabilities `softmax(logits, axis)`.
+
+        Parameters
+        ----------
+        logits
+            Logarithms of the odds, which need no normalising. One of `-inf` is never drawn.
+        axis
+            The axis of the categories, which the result lacks.
+
+        Raises
+        ------
+        ValueError
+            If there are no categories. At the wait, if a row has NaN, `inf`, or only `-inf`.
+        """
+        return picking.categorical(self._keys, logits, axis)
 
     def permutation(
         self,

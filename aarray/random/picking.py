@@ -16,15 +16,18 @@ from aarray.core.operators import Op
 from aarray.ops import composing
 from aarray.ops.elementwise import copying
 from aarray.ops.index import gathering
+from aarray.ops.shape import views
 from aarray.random import drawing
 from aarray.random.drawing import integer_limits
 from aarray.random.seeding import Key, Keys
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 _COST = 64
 _SEARCH_COST = 256
+_ODDS_COST = 32
 _MAX_BUCKETS = 64  # Changing this changes the values.
 
 
@@ -99,11 +102,38 @@ def _first_to_ring(rng: Any, rates: Buffer, wanted: int) -> Buffer:
     return first[np.argsort(times[first])]
 
 
+def _categorical(backend: Backend, logits: Buffer, *, out: Buffer, key: Key) -> None:
+    """Each row takes one uniform draw, and finds it among the running totals of its odds."""
+    if not out.size:
+        return
+    xp, count = backend.xp, logits.shape[-1]
+    logits, out = logits.reshape(-1, count), out.reshape(-1)
+    draws = key.stream(0, xp).random((out.size, 1))
+    step = max(drawing.BLOCK // count, 1) if xp is np else out.size
+
+    def run(blocks: slice) -> None:
+        for start in range(blocks.start * step, blocks.stop * step, step):
+            rows = slice(start, start + step)
+            scores = logits[rows].astype(composing.working_dtype(logits.dtype), copy=False)
+            peak = scores.max(axis=1, keepdims=True)
+            if not (finite := xp.isfinite(peak)).all():
+                raise ValueError(
+                    "categorical: the greatest of a row's logits must be finite, "
+                    f"not {peak[~finite][0]}"
+                )
+            with np.errstate(over="ignore", under="ignore"):  # Either way the odds are 0.
+                bounds = xp.exp(scores - peak).astype(np.float64, copy=False).cumsum(axis=1)
+            out[rows] = (bounds > draws[rows] * bounds[:, -1:]).argmax(axis=1)
+
+    backend.spread(run, -(-out.size // step), logits.size * _ODDS_COST)
+
+
 def _reorder(backend: Backend, target: Buffer, order: Buffer, *, axis: int) -> None:
     backend.copy(target, backend.xp.take(target, order, axis))
 
 
 CHOOSE = Op("choice", _choose, fills=True)
+CATEGORICAL = Op("categorical", _categorical, fills=True)
 PERMUTE = Op("permutation", _permute, fills=True)
 REORDER = Op(
     "shuffle",
@@ -198,6 +228,18 @@ def choice(
     with keys.next(place) as key:
         options = {"key": key, "count": count, "replace": bool(replace), "shuffle": bool(shuffle)}
         return population.draw(CHOOSE, inputs, shape, options, work, dtype, place, out)
+
+
+def categorical(keys: Keys, logits: ArrayLike, axis: int) -> Array:
+    name = "categorical"
+    x = host.as_array(name, logits)
+    dtypes.require_kind(name, x.dtype, "iuf")
+    (axis,) = composing.filled_axes(name, x, geometry.as_axis(name, axis, x.ndim))
+    rows = x if axis == x.ndim - 1 else views.moveaxis(x, axis, -1)
+    work = x.size * _ODDS_COST + drawing.SETUP_WORK
+    with keys.next(x.device.results) as key:
+        shape = rows.shape[:-1]
+        return dispatch.call(CATEGORICAL, [rows], shape, dtypes.INT64, {"key": key}, work=work)
 
 
 def permutation(

@@ -26,7 +26,7 @@ WHOLE = """
     bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor choice digitize equal flatnonzero
     greater greater_equal integers isclose isfinite isin isinf isnan less less_equal logical_and
     logical_not logical_or logical_xor nonzero not_equal permutation searchsorted signbit
-    unravel_index
+    categorical topk unravel_index
 """
 
 #: At the edge shapes, these take a root of zero.

@@ -78,6 +78,8 @@ CALLS = [
     Call("layer_norm", r(2, 3, 4), (4,), r(4), r(4)),
     Call("layer_norm", r(2, 3, 4), (3, 4), None, r(3, 4), eps=0.1),
     Call("layer_norm", r(4), (4,)),
+    Call("rms_norm", r(2, 3, 4), (4,), r(4)),
+    Call("rms_norm", r(2, 3, 4), (3, 4), eps=0.1),
     Call("linear", r(2, 3, 4), r(5, 4), r(5)),
     Call("linear", r(4), r(5, 4)),
     *(Call(name, 2 * r(3, 4)) for name in ("relu", "sigmoid", "silu", "gelu")),

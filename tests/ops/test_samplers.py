@@ -26,7 +26,7 @@ def tiny_blocks(monkeypatch, tiny_tiles):
 
 def test_every_sampler_is_in_the_table():
     methods = {name for name in dir(aa.random.Generator) if not name.startswith("_")}
-    assert methods == {*SAMPLERS, "permutation", "shuffle"}
+    assert methods == {*SAMPLERS, "categorical", "permutation", "shuffle"}
     assert set(aa.random.__all__) == {*methods, *OLDER_NAMES, "Generator", "default_rng", "seed"}
 
 

@@ -114,6 +114,11 @@ def layer_norm(x, normalized_shape, weight=None, bias=None, eps=1e-5):
     return affine(unit, weight, bias)
 
 
+def rms_norm(x, normalized_shape, weight=None, eps=0):
+    axes = tuple(range(-len(normalized_shape), 0))
+    return affine(x / np.sqrt((x**2).mean(axes, keepdims=True) + eps), weight, None)
+
+
 def linear(x, weight, bias=None):
     return affine(np.einsum("...i,oi->...o", x, weight), None, bias)
 

@@ -30,6 +30,7 @@ from aarray.ops.elementwise.typing_rules import (
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = [
     "abs",
@@ -58,6 +59,7 @@ __all__ = [
     "remainder",
     "rint",
     "round",
+    "rsqrt",
     "sign",
     "sqrt",
     "square",
@@ -210,6 +212,14 @@ SQRT = Elementwise(
     Code("sqrt({0})", "np.sqrt({0})"),
     cost=4,
 )
+RSQRT = Elementwise(
+    "rsqrt",
+    lambda xp, x: xp.reciprocal(xp.sqrt(x)),
+    floating(ALL),
+    Rule(lambda g, y: g * y * y * y * -0.5, Y),
+    Code("1 / sqrt({0})", "np.float32(1) / np.sqrt({0})"),
+    cost=6,
+)
 CBRT = Elementwise(
     "cbrt",
     "cbrt",
@@ -357,6 +367,19 @@ def sign(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
 def square(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x * x`."""
     return elementwise(SQUARE, (x,), out, req)
+
+
+def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """`1 / sqrt(x)`.
+
+    Parameters
+    ----------
+    x
+        Numbers. Integers give the default float.
+    out, req
+        An array for the result, and whether to "write" it, "add" to it, or leave it ("null").
+    """
+    return elementwise(RSQRT, (x,), out, req)
 
 
 def sqrt(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import aarray as aa
-from aarray.core import dispatch, dtypes, geometry
+from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
 from aarray.core.gradients import Rule, X, Y
 from aarray.core.operators import Op, relative_cost
+from aarray.ops import composing
 from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
-__all__ = ["argpartition", "argsort", "partition", "sort"]
+__all__ = ["argpartition", "argsort", "partition", "sort", "topk"]
 
 _KIND_IS_STABLE = {"quicksort": False, "heapsort": False, "mergesort": True, "stable": True}
 _LANE_WORK = 256
@@ -144,6 +146,32 @@ def _argpartition(backend: Backend, x: Buffer, *, out: Buffer, axis: int, kth: S
     _by_lanes(backend, fill, x, out, axis)
 
 
+def _top_indices(backend: Backend, x: Buffer, *, out: Buffer, axis: int, largest: bool) -> None:
+    length, k = x.shape[axis], out.shape[axis]
+    if not out.size:
+        return
+    if backend.xp is not np or length < 16 * k:
+        order = backend.empty(x.shape, INT64)
+        _argsort(backend, x, out=order, axis=axis, descending=largest, stable=True)
+        out.swapaxes(axis, 0)[...] = order.swapaxes(axis, 0)[:k]
+        return
+
+    def fill(source: Buffer, target: Buffer) -> None:
+        """Sort only what is no worse than the k-th: `argpartition` would break ties at random."""
+        lanes, kth = sortable(source).reshape(-1, length), length - k if largest else k - 1
+        bound = np.partition(lanes, kth)[:, kth, None]
+        rows, places = np.divmod(
+            np.flatnonzero(~(lanes < bound if largest else lanes > bound)), length
+        )
+        wanted = rows.searchsorted(np.arange(len(lanes)))[:, None] + np.arange(k)
+        step = -1 if largest else 1
+        rows, places = rows[::step], places[::step]
+        order = np.lexsort((lanes[rows, places], rows * step))[::step]
+        target[...] = places[order[wanted]].reshape(target.shape)
+
+    _by_lanes(backend, fill, x, out, axis)
+
+
 def _sort_grad(g: Array, x: Array, axis: int, descending: bool, **_: Any) -> Array:
     order = argsort(x, axis, descending=descending)
     return aa.put_along_axis(aa.empty_like(g), order, g, axis)
@@ -163,6 +191,7 @@ SORT_IN_PLACE = Op(
 ARGSORT = Op("argsort", _argsort, fills=True)
 PARTITION = Op("partition", _partition, _SELECT_COST, fills=True, grad=Rule(_partition_grad, X, Y))
 ARGPARTITION = Op("argpartition", _argpartition, _SELECT_COST, fills=True)
+TOP_INDICES = Op("topk", _top_indices, fills=True)
 
 
 def sort(
@@ -242,3 +271,52 @@ def _select(op: Op, x: Any, kth: Any, axis: Any, kind: str) -> Array:
         raise ValueError(f"{op.name}: kth {kth} is not a position in an axis of size {length}")
     dtype = INT64 if op is ARGPARTITION else array.dtype
     return dispatch.call(op, (array,), array.shape, dtype, {"axis": axis, "kth": places})
+
+
+class TopKResult(NamedTuple):
+    values: Array
+    indices: Array
+
+
+def topk(
+    x: ArrayLike,
+    /,
+    k: int,
+    axis: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    dim: int | None = None,
+) -> TopKResult:
+    """The `k` greatest elements along an axis, greatest first, and their indices.
+
+    Parameters
+    ----------
+    x
+        Real numbers. NaN counts as the greatest, and of elements that tie the first comes first.
+    k
+        How many to take.
+    axis, dim
+        The axis, under NumPy's name or PyTorch's. By default the last.
+    largest
+        If false, take the least, least first.
+    sorted
+        Accepted as in PyTorch. The result is in order either way.
+
+    Raises
+    ------
+    ValueError
+        If `k` is negative, or more than the length of the axis.
+    """
+    array = host.as_array("topk", x)
+    dtypes.require_kind("topk", array.dtype, "biuf")
+    axis = composing.axis_or_dim("topk", axis, dim)
+    axis = geometry.as_axis("topk", -1 if axis is None else axis, array.ndim)
+    k, length = geometry.as_integer("topk", "k", k), array.shape[axis]
+    if not 0 <= k <= length:
+        raise ValueError(f"topk: k must be from 0 to the axis's length, {length}, not {k}")
+    shape = (*array.shape[:axis], k, *array.shape[axis + 1 :])
+    options = {"axis": axis, "largest": bool(largest)}
+    work = sort_work(array.size, length, array.dtype)  # If all tie, all are sorted.
+    indices = dispatch.call(TOP_INDICES, (array,), shape, INT64, options, work=work)
+    return TopKResult(aa.take_along_axis(array, indices, axis), indices)

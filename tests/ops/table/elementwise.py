@@ -47,6 +47,7 @@ CASES = [
     Case(
         "reciprocal", lambda d: [d(low=0.1)], reference=lambda x: 1 / x, dtype=floating, tolerance=4
     ),
+    Case("rsqrt", lambda d: [d(low=0.1)], reference=lambda x: x**-0.5, dtype=floating, tolerance=4),
     Case("pow", lambda d: [d(), 2], only="iufc", tolerance=4, special=True),
     Case("nextafter", lambda d: [d(low=1), d()], kinds="biuf", dtype=floating, tolerance=1),
     Case("where", lambda d: [d(dtype=bool), d(), d(d.shape[2:])], special=True),

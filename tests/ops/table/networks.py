@@ -40,6 +40,7 @@ CASES = [
         lambda d: [d(), d.shape[-1:], *units(d, d.shape[-1:], d.shape[-1:])],
         shapes=ROWS,
     ),
+    case("rms_norm", lambda d: [d(), d.shape[-1:], *units(d, d.shape[-1:]), 1e-5], shapes=ROWS),
     case("linear", lambda d: units(d, d.shape, (2, d.shape[-1]), (2,)), shapes=[*ROWS, (2, 0)]),
     case("relu", kinds="iuf", tolerance=0, special=True),
     case("sigmoid", special=True),

@@ -29,7 +29,17 @@ def kth_value(x):
     return np.sort(x)[..., -1:]
 
 
+def topk(x, k, axis=-1, largest=True):
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # NaNs share the highest.
+    indices = np.argsort(-ranks if largest else ranks, axis, stable=True).take(range(k), axis)
+    return np.take_along_axis(x, indices, axis), indices
+
+
+TOP = {"kinds": "biuf", "reference": topk, "dtype": (same, index), "special": True}
+
 CASES = [
+    Case("topk", lambda d: [d(), 2, 1], shapes=[(2, 33, 2), (1, 2), (0, 3)], **TOP),
+    Case("topk", lambda d: [d(), 2, -1, False], shapes=[(2, 32), (5,)], **TOP),
     Case("sort", lambda d: [d(), 1], **AXES),
     Case("sort", lambda d: [d(), None], only="f"),
     Case("argsort", options={"axis": 0, "stable": True}, dtype=index, **AXES),
