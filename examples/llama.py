@@ -77,13 +77,20 @@ class Model:
     @classmethod
     async def load(cls, folder: Path, dtype: str = "auto") -> "Model":
         """Read `config.json` and the safetensors of `folder`. `dtype` is a key of `DTYPES`."""
-        self, stored = cls(json.loads(Path(folder, "config.json").read_bytes())), {}
+        model, stored = cls(json.loads(Path(folder, "config.json").read_bytes())), {}
         for file in sorted(Path(folder).glob("model*.safetensors")):
             stored |= await aa.load(file)
+        before = aa.configure(pool_bytes=0)  # Or the pool would keep the parts that are joined.
+        try:
+            await model.take_weights(stored, dtype)
+        finally:
+            aa.configure(pool_bytes=before["pool_bytes"])
+        return model
 
+    async def take_weights(self, stored: dict[str, aa.Array], dtype: str) -> None:
         def take(name):
             if f"{name}.weight" not in stored:
-                raise ValueError(f"{folder}: no model*.safetensors holds {name}.weight")
+                raise ValueError(f"no model*.safetensors in the folder holds {name}.weight")
             return stored.pop(f"{name}.weight")  # So that no weight is held twice.
 
         def scale(name):
@@ -110,12 +117,11 @@ class Model:
             self.embeddings, self.final_norm = matrix("model.embed_tokens"), scale("model.norm")
             is_tied = self.config.get("tie_word_embeddings", False)
             self.head = self.embeddings if is_tied else matrix("lm_head")
-        return self
 
     def new_cache(self, sequences: int, length: int) -> aa.Array:
         """Axes: layer, sequence, head (those of keys, then those of values), position, value."""
         shape = len(self.layers), sequences, 2 * self.kv_heads, length, self.head_size
-        return aa.zeros(shape, aa.float32)
+        return aa.asarray(np.zeros(shape, np.float32), copy=False)  # Resident only once written.
 
     def normalised(self, x, scale):
         return nn.rms_norm(x, scale.shape, scale, self.config["rms_norm_eps"])
