@@ -1,7 +1,7 @@
 import pytest
 
 import aarray as aa
-from aarray.backends.onednn import library, primitives, recognising, reordering
+from aarray.backends.onednn import library, load, primitives, recognising, reordering
 from aarray.core import dispatch
 
 
@@ -14,6 +14,7 @@ def onednn(engine_settings, monkeypatch):
     monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)
     monkeypatch.setattr(reordering, "MIN_ELEMENTS", 1)
     monkeypatch.setattr(recognising, "FEW_ROWS", 0)
+    monkeypatch.setattr(load, "_busy", 0)
     return library.current()
 
 

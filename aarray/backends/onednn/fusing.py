@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import aarray_engine as engine
 from aarray.backends.onednn import layers, library, primitives, recognising, threads, transformer
+from aarray.backends.onednn.bounds import SAFE_BOUND, Bounded
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.network import (
     Activate,
@@ -24,11 +25,14 @@ from aarray.backends.onednn.network import (
     Pool,
     Project,
 )
-from aarray.backends.onednn.threads import Team
+from aarray.backends.onednn.queueing import Queue
 from aarray.core import fperrors, layouts
-from aarray.core.chunk import Chunk
+from aarray.core.chunk import Chunk, Ref
 from aarray.core.layouts import Laid
 from aarray.plan import planner
+
+#: The work that may be queued, some 15 ms. It delays the group's release of its inputs.
+MAX_QUEUED_WORK = 8192
 
 #: What can fuse into each kind of layer, in order.
 _FOLLOWERS: dict[type[Layer], tuple[type[Layer], ...]] = {
@@ -51,35 +55,87 @@ def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterable[engine.
 
 
 class _NetworkPlan(planner.Plan):
-    """Its layers share one team of threads."""
+    """Its layers share one queue, and one team of threads."""
 
-    __slots__ = ("_teams",)
+    __slots__ = ("_session",)
 
     def __init__(self, steps: Sequence[Any], private: Collection[Chunk]) -> None:
-        self._teams = _Teams()
-        super().__init__(_fused(steps, private, self._teams.find), private)
+        self._session = _Session()
+        super().__init__(_fused(steps, private, self._session), private)
 
     def __iter__(self) -> Iterator[engine.Stage]:
-        with self._teams:
-            self._teams.entered.clear()
-            yield from super().__iter__()
+        with self._session as session:
+            in_use: list[Any] = []  # Variables that the group may give up, but for the queue.
+            for jobs, run, finished in super().__iter__():
+                # Steps that have a failed input are not given to `run`.
+                if not isinstance(run, _Stage) or any(c.failure for j in jobs for c in j.reads):
+                    session.leave_to_numpy()
+                released: list[Any] = []
+                if session.queue is None or not session.queue.calls:
+                    released, in_use = in_use, []
+                (in_use if isinstance(run, _Stage) and run.may_queue else released).extend(finished)
+                yield jobs, run, released
+                if session.queue is not None and session.queue.error is not None:
+                    raise session.queue.error
 
 
-class _Teams(ExitStack):
-    def __init__(self) -> None:
-        super().__init__()
-        self.entered: list[Team] = []
+class _Session(ExitStack):
+    """What one run of a plan holds. Whatever is still queued at its end, nobody can read."""
 
-    def find(self) -> Team | None:
+    queue: Queue | None = None
+
+    def find_queue(self) -> Queue | None:
         """At the first layer, which is the one to fail if the library cannot be loaded."""
-        if not self.entered and (loaded := library.current()) is not None:
-            self.entered.append(self.enter_context(threads.team(loaded)))
-        return self.entered[0] if self.entered else None
+        if self.queue is None and (loaded := library.current()) is not None:
+            self.queue = Queue(self.enter_context(threads.team(loaded)))
+            self.callback(setattr, self, "queue", None)
+        return self.queue
+
+    def leave_to_numpy(self) -> None:
+        """Before steps that may read or write any value."""
+        if self.queue is not None:
+            self.queue.flush()
+            self.queue.bounds.clear()
 
 
-def _fused(
-    steps: Sequence[Any], private: Collection[Chunk], team: Callable[[], Team | None]
-) -> list[Any]:
+@dataclass(slots=True)
+class _Stage:
+    session: _Session
+    group: Sequence[Layer]
+    #: Whether it may end with its primitives still queued.
+    may_queue: bool
+
+    def __call__(self) -> Any:
+        """The errors by position, or None to leave the steps to NumPy."""
+        try:
+            if (queue := self.session.find_queue()) is None:
+                return None
+            self._run(queue)
+        except UnsupportedError:
+            self.session.leave_to_numpy()
+            return None
+        except Exception as error:
+            return {0: error}
+        return {}
+
+    def _run(self, queue: Queue) -> None:
+        first, output = self.group[0], self.group[-1].output
+        queue.team.rebalance()
+        result, bound = _compute(queue, self.group)
+        queue.work += first.job.work
+        if not self.may_queue or queue.work > MAX_QUEUED_WORK:
+            queue.flush()
+        if result.shape != output.shape or output.exposed or not output.always_queued:
+            if result.layout is not None:
+                queue.flush()
+                result = layouts.converted(output.device.backend, result, None)
+            result = Laid(result.buffer.reshape(output.shape), None, output.shape)
+        output.install_laid(result)
+        if bound < SAFE_BOUND and not output.exposed:
+            queue.bounds[output] = bound
+
+
+def _fused(steps: Sequence[Any], private: Collection[Chunk], session: _Session) -> list[Any]:
     """The steps, with each layer and its followers as one."""
     layer_at = [*map(recognising.describe, steps)]
     users: dict[Chunk, list[int]] = defaultdict(list)
@@ -117,51 +173,41 @@ def _fused(
         jobs = [layer.job for layer in fused]
         reads = [chunk for job in jobs for chunk in job.reads]
         writes = [layer.output for layer in fused]
-        result.append(planner.Fused(jobs, reads, writes, partial(_run, team, fused)))
+        # Only the group can tell that a private value is late. A profile times each step.
+        may_queue = writes[-1] in private and all(job.trace is None for job in jobs)
+        result.append(planner.Fused(jobs, reads, writes, _Stage(session, fused, may_queue)))
     return result
 
 
-def _run(find_team: Callable[[], Team | None], group: Sequence[Layer]) -> Any:
-    """The errors by position, or None to leave the steps to NumPy."""
-    output = group[-1].output
-    try:
-        if (team := find_team()) is None:
-            return None
-        team.rebalance()
-        result = _compute(team, group)
-        if result.shape != output.shape or output.exposed or not output.always_queued:
-            if result.layout is not None:
-                result = layouts.converted(output.device.backend, result, None)
-            result = Laid(result.buffer.reshape(output.shape), None, output.shape)
-        output.install_laid(result)
-    except UnsupportedError:
-        return None
-    except Exception as error:
-        return {0: error}
-    return {}
-
-
-def _compute(team: Team, group: Sequence[Layer]) -> Laid:
+def _compute(queue: Queue, group: Sequence[Layer]) -> Bounded:
     """The last step's value. Those after the first are fused into it."""
     first = group[0]
-    backend, (chunk, view) = first.output.device.backend, first.inputs[0]
     if isinstance(first, Convolve | Project):
-        return _weigh(team, first, group)
+        return _weigh(queue, first, group)
     if isinstance(first, Pool):
+        source = _bounded(queue, first.inputs[0])
         arguments = first.kind, first.size, first.motion, first.target
-        return layers.pool(backend, team, chunk.laid(view), *arguments)
-    buffers = [chunk.data(view) for chunk, view in first.inputs]
+        return layers.pool(first.output.device.backend, queue, source, *arguments)
+    buffers = [*map(queue.data, first.inputs)]
     if isinstance(first, Attend):
         q, k, v, mask = (*buffers, None)[:4]
-        result = transformer.attend(team, q, k, v, mask, first.scale, first.by_token)
+        result = transformer.attend(queue, q, k, v, mask, first.scale, first.by_token)
     else:
         assert isinstance(first, NormaliseRows)
         x, weight, bias = buffers
-        result = transformer.normalise_rows(team, x, weight, bias, first.eps)
-    return Laid(result, None, result.shape)
+        result = transformer.normalise_rows(queue, x, weight, bias, first.eps)
+    return Bounded(Laid(result, None, result.shape))
 
 
-def _weigh(team: Team, first: Convolve | Project, group: Sequence[Layer]) -> Laid:
+def _bounded(queue: Queue, ref: Ref) -> Bounded:
+    chunk, view = ref
+    if view is None:
+        return Bounded(chunk.laid(), queue.bounds.get(chunk, math.inf))
+    values = queue.data(ref)
+    return Bounded(Laid(values, None, values.shape))
+
+
+def _weigh(queue: Queue, first: Convolve | Project, group: Sequence[Layer]) -> Bounded:
     filters, addend, activation = first.filters, None, 0
     for before, step in itertools.pairwise(group):
         if isinstance(step, Normalise):
@@ -169,16 +215,18 @@ def _weigh(team: Team, first: Convolve | Project, group: Sequence[Layer]) -> Lai
         elif isinstance(step, Activate):
             activation = step.activation
         else:
-            addend = step.inputs[step.inputs[0][0] is before.output][0]
-    (chunk, view), shape = first.inputs[0], first.output.shape
+            addend = step.inputs[step.inputs[0][0] is before.output]
+    source, output = first.inputs[0], first.output
     if isinstance(first, Project):
-        values = None if addend is None else addend.data(None)
-        product = transformer.project(team, chunk.data(view), filters, values, activation)
-        result = Laid(product, None, shape)
+        x, values = queue.data(source), addend and queue.data(addend)
+        product, bound = transformer.project(queue, x, filters, values, activation, first.may_pack)
+        result = Bounded(Laid(product, None, output.shape), bound)
     else:
-        other = None if addend is None else addend.laid()
-        arguments = filters, first.motion, shape, other, activation
-        result = layers.convolve(first.output.device.backend, team, chunk.laid(view), *arguments)
-    if activation == primitives.GELU and not result.buffer.max() < math.inf:
-        raise UnsupportedError("its gelu overflows on the largest numbers")
+        other = None if addend is None else _bounded(queue, addend)
+        arguments = filters, first.motion, output.shape, other, activation
+        result = layers.convolve(output.device.backend, queue, _bounded(queue, source), *arguments)
+    if activation == primitives.GELU and not result.bound < SAFE_BOUND:
+        queue.flush()
+        if not result.laid.buffer.max() < math.inf:
+            raise UnsupportedError("its gelu overflows on the largest numbers")
     return result

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from aarray.backends import pool as buffer_pool
-from aarray.backends.onednn import memory, primitives, weights
+from aarray.backends.onednn import memory, primitives, reordering, weights
+from aarray.backends.onednn.bounds import SAFE_BOUND, Bounded, is_cheap_to_measure
 from aarray.backends.onednn.library import UnsupportedError
-from aarray.backends.onednn.memory import ANY, FLOAT32, Format
+from aarray.backends.onednn.memory import ANY, Format
 from aarray.backends.onednn.primitives import ADDEND, SOURCE, TARGET, Finish, Motion, Primitive
-from aarray.backends.onednn.threads import Team
+from aarray.backends.onednn.queueing import Queue
 from aarray.backends.onednn.weights import Filters
 from aarray.core import layouts
 from aarray.core.devices import Backend, Buffer
@@ -22,63 +22,89 @@ from aarray.core.layouts import Laid, Layout
 
 def convolve(
     backend: Backend,
-    team: Team,
-    source: Laid,
+    queue: Queue,
+    source: Bounded,
     filters: Filters,
     motion: Motion,
     shape: Shape,
-    addend: Laid | None,
+    addend: Bounded | None,
     activation: int,
-) -> Laid:
+) -> Bounded:
     """Convolve, add `addend` if there is one, and then apply any `activation`."""
-    request = Format(source.shape, ANY), filters.shape, Format(shape, ANY), motion
-    finish = Finish(adds=addend is not None, activation=activation)
-    primitive = primitives.get(team, primitives.convolution, *request, finish)
-    parameters = weights.prepared(team, filters, primitive)
-    result = _result(primitive, shape)
-    primitive.run(
-        _operand(backend, source, primitive, SOURCE),
-        *parameters,
-        result.buffer,
-        *(() if addend is None else (_operand(backend, addend, primitive, ADDEND),)),
-    )
+    (x, known), added = source, 0 if addend is None else addend.bound
+    if (
+        known == math.inf
+        and activation
+        and added < math.inf
+        and is_cheap_to_measure(x.shape, shape)
+    ):
+        known = queue.measured(x.buffer)
+    request = Format(x.shape, ANY), filters.shape, Format(shape, ANY), motion
+
+    def choose(activation: int) -> tuple[Primitive, weights.Prepared, float]:
+        finish = Finish(adds=addend is not None, activation=activation)
+        primitive = queue.primitive(primitives.convolution, *request, finish)
+        parameters = weights.prepared(queue, filters, primitive)
+        return primitive, parameters, parameters.bound(known) + added
+
+    is_hopeful = activation == primitives.RELU and known + added < SAFE_BOUND
+    primitive, parameters, bound = choose(primitives.FINITE_RELU if is_hopeful else activation)
+    if is_hopeful and not bound < SAFE_BOUND:
+        primitive, parameters, bound = choose(activation)
+    first = _operand(backend, queue, x, primitive, SOURCE)
+    rest = () if addend is None else (_operand(backend, queue, addend.laid, primitive, ADDEND),)
+    result = _result(queue, primitive, shape)
+    queue.add(primitive, first, parameters.weight, parameters.bias, result.buffer, *rest)
     if primitive.activation is not None:
-        primitive.activation.run(*[result.buffer] * 3)
-    return _with_zero_padding(result)
+        queue.add(primitive.activation, *[result.buffer] * 3)
+    return Bounded(_with_zero_padding(queue, result), bound)
 
 
 def pool(
-    backend: Backend, team: Team, source: Laid, kind: int, size: Shape, motion: Motion, shape: Shape
-) -> Laid:
+    backend: Backend,
+    queue: Queue,
+    source: Bounded,
+    kind: int,
+    size: Shape,
+    motion: Motion,
+    shape: Shape,
+) -> Bounded:
     """The result has `shape`, and the source's layout."""
+    x, bound = source
     # oneDNN passes over NaN, and takes the lowest finite number for the least maximum.
-    if kind == primitives.MAXIMUM and not source.buffer.min() > -np.inf:
-        raise UnsupportedError("NaN or -inf")
-    given = Format(source.shape, memory.tag_of(source.layout, len(shape)))
-    primitive = primitives.get(team, primitives.pooling, kind, given, shape, size, motion)
-    result = _result(primitive, shape)
-    primitive.run(_operand(backend, source, primitive, SOURCE), result.buffer)
-    return _with_zero_padding(result)
+    if kind == primitives.MAXIMUM and bound == math.inf:
+        queue.flush()
+        if not x.buffer.min() > -np.inf:
+            raise UnsupportedError("NaN or -inf")
+    given = Format(x.shape, memory.tag_of(x.layout, len(shape)))
+    primitive = queue.primitive(primitives.pooling, kind, given, shape, size, motion)
+    operand = _operand(backend, queue, x, primitive, SOURCE)
+    result = _result(queue, primitive, shape)
+    queue.add(primitive, operand, result.buffer)
+    summed = 1 if kind == primitives.MAXIMUM else math.prod(size)
+    return Bounded(_with_zero_padding(queue, result), bound * summed)
 
 
-def _operand(backend: Backend, laid: Laid, primitive: Primitive, role: int) -> Buffer:
+def _operand(backend: Backend, queue: Queue, laid: Laid, primitive: Primitive, role: int) -> Buffer:
     """The elements as `primitive` reads them."""
-    wanted, _ = _arrangement(primitive.layouts[role], laid.shape)
-    flags = laid.buffer.flags
+    wanted, physical = _arrangement(primitive.layouts[role], laid.shape)
+    buffer, flags = laid.buffer, laid.buffer.flags
     if _arrangement(laid.layout, laid.shape)[0] != wanted or not (
         flags.c_contiguous and flags.aligned
     ):
-        laid = layouts.converted(backend, laid, wanted)
-    _require_size(laid.buffer, primitive, role)
-    return laid.buffer
+        target = Laid(queue.empty(physical), wanted, laid.shape)
+        if reordering.try_to_queue(queue, target, laid):
+            buffer = target.buffer
+        else:
+            queue.flush()
+            buffer = layouts.converted(backend, laid, wanted).buffer
+    _require_size(buffer, primitive, role)
+    return buffer
 
 
-def _result(primitive: Primitive, shape: Shape) -> Laid:
+def _result(queue: Queue, primitive: Primitive, shape: Shape) -> Laid:
     layout, physical = _arrangement(primitive.layouts[TARGET], shape)
-    if primitive.nbytes[TARGET] < buffer_pool.MIN_POOLED_BYTES:
-        buffer = memory.aligned(physical)
-    else:
-        buffer = buffer_pool.buffers.empty(physical, FLOAT32)
+    buffer = queue.empty(physical)
     _require_size(buffer, primitive, TARGET)
     return Laid(buffer, layout, shape)
 
@@ -98,12 +124,13 @@ def _arrangement(layout: Layout | None, shape: Shape) -> tuple[Layout | None, Sh
     return None, shape
 
 
-def _with_zero_padding(result: Laid) -> Laid:
+def _with_zero_padding(queue: Queue, result: Laid) -> Laid:
     """The padded channels have weights of zero, which turn an infinite input into NaN."""
     buffer, layout, shape = result
     if layout is not None and buffer.size != math.prod(shape):
         if len(layout.blocks) > 1:
             raise UnsupportedError("padding in several blocks")
         ((axis, size),) = layout.blocks
+        queue.flush()
         buffer.swapaxes(0, layout.order.index(axis))[-1, ..., shape[axis] % size :] = 0
     return result

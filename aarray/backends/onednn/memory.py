@@ -15,6 +15,7 @@ from aarray.backends import pool
 from aarray.backends.onednn.library import Handle, Library, UnsupportedError
 from aarray.core import layouts
 from aarray.core.devices import Buffer
+from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.core.layouts import Layout
 
@@ -27,7 +28,7 @@ _STRIDES, _NDIMS, _DIMS, _FORMAT_KIND = 14, 256, 257, 262
 _BLOCK_COUNT, _BLOCK_SIZES, _BLOCK_AXES = 263, 264, 265
 
 ANY = "any"
-FLOAT32 = np.dtype(np.float32)
+FLOAT32, BYTE = np.dtype(np.float32), np.dtype(np.uint8)
 
 
 class Format(NamedTuple):
@@ -81,7 +82,7 @@ def tag_of(layout: Layout | None, ndim: int) -> str:
     return string.ascii_lowercase[:ndim] if generic is None else generic.tag
 
 
-def aligned(shape: Shape) -> Buffer:
+def aligned(shape: Shape, dtype: DType = FLOAT32) -> Buffer:
     """A buffer from outside the pool that starts on a cache line, whatever its size."""
-    raw = np.empty(math.prod(shape) * FLOAT32.itemsize + pool.ALIGNMENT, np.uint8)
-    return np.ndarray(shape, FLOAT32, raw, -raw.ctypes.data % pool.ALIGNMENT)
+    raw = np.empty(math.prod(shape) * dtype.itemsize + pool.ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % pool.ALIGNMENT)

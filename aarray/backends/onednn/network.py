@@ -47,6 +47,7 @@ class Activate(Layer):
 @dataclass(slots=True, eq=False)
 class Project(Layer):
     filters: Filters
+    may_pack: bool
 
 
 @dataclass(slots=True, eq=False)

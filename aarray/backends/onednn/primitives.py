@@ -10,8 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int, c_void_p
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from aarray.backends import pool
 from aarray.backends.onednn import memory
 from aarray.backends.onednn.library import Handle, Library, UnsupportedError
@@ -30,7 +28,8 @@ _fused_convolutions = itertools.count()
 SOURCE, TARGET, WEIGHTS, BIAS, _SCALE, _SHIFT, _SCRATCHPAD = 1, 17, 33, 41, 51, 52, 80
 _SECOND_SOURCE = 2
 ADDEND = 32768 | _SECOND_SOURCE  # The second source of the first post-op.
-RELU, TANH_GELU, SILU, GELU = 0x20, 0x2B, 0x2C, 0x31
+FINITE_RELU, TANH_GELU, SILU, GELU = 0x20, 0x2B, 0x2C, 0x31
+RELU = -1  # oneDNN's own turns NaN into 0, so this one is made of slower steps.
 MAXIMUM, MEAN_WITH_PADDING, MEAN_WITHOUT_PADDING = 0x1FF, 0x2FF, 0x3FF
 _DIRECT, _ELU, _LINEAR, _ADD, _GREATER_OF = 0x1, 0x22, 0x26, 0x1FFF0, 0x1FFF2
 _ACCURATE_SOFTMAX = 0x30000
@@ -39,8 +38,6 @@ _INFERENCE = 96
 _USER_SCRATCHPAD = 1
 _IN_ORDER = 1
 _IMPLEMENTATION, _ARGUMENT_DESCRIPTOR = 8, 255
-
-_BYTE = np.dtype(np.uint8)
 
 
 class Motion(NamedTuple):
@@ -64,11 +61,17 @@ class _Argument(ctypes.Structure):
     _fields_ = (("role", c_int), ("memory", c_void_p))
 
 
+#: A stream, memory objects and the list of those, for one call at a time.
+Binding = tuple[Handle, list[Handle], Any]
+
+
 class Primitive:
     """Takes one buffer for each of its `roles`, in their order."""
 
     #: An activation that was not fused, which the caller must run on the target.
     activation: Primitive | None = None
+    #: The size of the team that it was made for.
+    threads = 1
 
     def __init__(self, library: Library, description: Handle, roles: Sequence[int]) -> None:
         self._library = library
@@ -87,26 +90,34 @@ class Primitive:
         self.nbytes = {
             role: library.memory_desc_get_size(found) for role, found in self.descriptors.items()
         }
-        self._idle: deque[tuple[Handle, list[Handle], Any]] = deque()
+        # With the library's own scratchpad, a primitive is not safe on several threads.
+        self.scratchpad_bytes = self.nbytes[_SCRATCHPAD]
+        self._idle: deque[Binding] = deque()
 
     def run(self, *buffers: Buffer) -> None:
+        scratchpad = pool.buffers.empty((self.scratchpad_bytes,), memory.BYTE)
+        self.execute(self.bind(buffers, scratchpad))
+
+    def bind(self, buffers: Sequence[Buffer], scratchpad: Buffer) -> Binding:
+        """The arguments of a call. The caller keeps the memory alive until that has ended."""
         library = self._library
         try:
             binding = self._idle.pop()
         except IndexError:
-            binding = self._bind()
-        stream, memories, arguments = binding
-        # With the library's own scratchpad, a primitive is not safe on several threads.
-        if self.nbytes[_SCRATCHPAD]:
-            buffers += (pool.buffers.empty((self.nbytes[_SCRATCHPAD],), _BYTE),)
-        for handle, buffer in zip(memories, buffers, strict=True):
+            binding = self._new_binding()
+        if self.scratchpad_bytes:
+            buffers = (*buffers, scratchpad)
+        for handle, buffer in zip(binding[1], buffers, strict=True):
             library.check(library.memory_set_data_handle(handle, buffer.ctypes.data))
+        return binding
+
+    def execute(self, binding: Binding) -> None:
+        library, (stream, memories, arguments) = self._library, binding
         # On OpenMP it has finished when it returns.
         library.check(library.primitive_execute(self._primitive, stream, len(memories), arguments))
         self._idle.append(binding)
 
-    def _bind(self) -> tuple[Handle, list[Handle], Any]:
-        """A stream and memory objects, for one thread at a time."""
+    def _new_binding(self) -> Binding:
         library = self._library
         stream = Handle(library, "stream", library.stream_create, library.engine, _IN_ORDER)
         memories = {
@@ -128,12 +139,16 @@ def get(team: Team, make: Callable[..., Primitive], *request: Any) -> Primitive:
 
 @functools.lru_cache(MAX_PRIMITIVES)
 def _cached(
-    library: Library, _threads: int, make: Callable[..., Primitive], request: tuple[Any, ...]
+    library: Library, threads: int, make: Callable[..., Primitive], request: tuple[Any, ...]
 ) -> Primitive | str:
     try:
-        return make(library, *request)
+        made = make(library, *request)
     except UnsupportedError as reason:
         return str(reason)
+    made.threads = threads
+    if made.activation is not None:
+        made.activation.threads = threads
+    return made
 
 
 def reorder(library: Library, source: Format, target: Format) -> Primitive:
@@ -213,6 +228,14 @@ def product(
     return Primitive(library, description, (SOURCE, WEIGHTS, *[BIAS] * has_bias, TARGET, *addends))
 
 
+def addition(library: Library, both: Format, addend: Format) -> Primitive:
+    """Takes the source, an addend that broadcasts, and the target, which may be the source."""
+    create, each = library.binary_primitive_desc_create, describe(library, both)
+    request = _ADD, each, describe(library, addend), each, _attributes(library)
+    description = Handle(library, "primitive_desc", create, library.engine, *request)
+    return Primitive(library, description, (SOURCE, _SECOND_SOURCE, TARGET))
+
+
 def softmax(library: Library, rows: Format) -> Primitive:
     """Takes the source and the target, which may be one buffer."""
     create, both = library.softmax_forward_primitive_desc_create, describe(library, rows)
@@ -262,11 +285,12 @@ def _finishing(library: Library, finish: Finish, target: Format) -> tuple[Handle
     if finish.adds:
         library.check(library.post_ops_append_binary(steps, _ADD, describe(library, target)))
     if finish.activation == RELU:
-        # oneDNN's relu turns NaN into 0. This keeps it, and then adding 0 turns -0 into 0.
+        # This keeps NaN, and then adding 0 turns -0 into 0.
         library.check(library.post_ops_append_eltwise(steps, _ELU, 0, 0))
         library.check(library.post_ops_append_eltwise(steps, _LINEAR, 1, 0))
     elif finish.activation:
-        library.check(library.post_ops_append_eltwise(steps, finish.activation, 1, 0))
+        alpha = finish.activation == SILU  # For relu, it is the slope below zero.
+        library.check(library.post_ops_append_eltwise(steps, finish.activation, alpha, 0))
     if finish.scale != 1:
         library.check(library.post_ops_append_eltwise(steps, _LINEAR, finish.scale, 0))
     attributes = _attributes(library)

@@ -68,13 +68,13 @@ def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
     if math.prod(_shape(x)[:-1]) <= FEW_ROWS:
         return None
-    # Packing pays only for a weight that is used again unchanged. But within a network OpenBLAS's
+    # A weight that is not used again unchanged gains nothing here. But within a network OpenBLAS's
     # threads would spin after the product, and slow the next layer.
     is_fleeting = weight[0].exposed or type(weight[0]) is Operand or job.is_recorded
     if is_fleeting and not x[0].is_from_network:
         return None
     filters = Filters(_shape(weight), weight, bias[0] if bias else None)
-    return network.Project(job, job.inputs, job.outputs[0], filters)
+    return network.Project(job, job.inputs, job.outputs[0], filters, may_pack=not is_fleeting)
 
 
 def _normalise_rows(job: Create) -> Layer | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from aarray.backends.onednn import library, memory, primitives, threads
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import FLOAT32, Format
+from aarray.backends.onednn.queueing import Queue
 from aarray.core.layouts import Laid
 
 #: Fewer elements would not repay the millisecond that it takes to make a primitive.
@@ -25,6 +26,18 @@ def try_reorder(target: Laid, source: Laid) -> bool:
             primitives.get(team, primitives.reorder, *formats).run(values, target.buffer)
     except UnsupportedError:
         return False
+    return True
+
+
+def try_to_queue(queue: Queue, target: Laid, source: Laid) -> bool:
+    """The same for float32, as a step of a network."""
+    if source.buffer.size < MIN_ELEMENTS:
+        return False
+    try:
+        reorder = queue.primitive(primitives.reorder, _format(source), _format(target))
+    except UnsupportedError:
+        return False
+    queue.add(reorder, source.buffer, target.buffer)
     return True
 
 

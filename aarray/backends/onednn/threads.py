@@ -1,4 +1,4 @@
-"""Shares `workers` threads among the kernels that are inside oneDNN."""
+"""Shares `workers` threads among the kernels that are inside oneDNN, and with the event loop."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import aarray_engine as engine
+from aarray.backends.onednn import load
 from aarray.backends.onednn.library import Library
 
 _teams: dict[int, Team] = {}  # By the thread that leads each.
@@ -22,7 +23,7 @@ class Team:
         self.size = self.usual = library.openmp[0]() if library.openmp else 1
         chosen = engine.configure()
         is_alone = chosen["mode"] == "serial" or threading.current_thread() in _forked
-        self._limit = 1 if is_alone else min(self.usual, chosen["workers"])
+        self._limit = 1 if is_alone else load.affordable(min(self.usual, chosen["workers"]))
 
     def rebalance(self) -> None:
         """Take a fair share. It goes by halves, since each size needs primitives of its own."""
@@ -44,7 +45,8 @@ def team(library: Library) -> Iterator[Team]:
     own = _teams[leader] = Team(library)
     try:
         own.rebalance()
-        yield own
+        with load.measured():
+            yield own
     finally:
         _teams.pop(leader, None)
         own.resize(own.usual)

@@ -2,77 +2,110 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
+
 import numpy as np
 
-from aarray.backends import pool
 from aarray.backends.onednn import primitives, weights
+from aarray.backends.onednn.bounds import is_cheap_to_measure
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import ANY, FLOAT32, Format
-from aarray.backends.onednn.primitives import Finish
-from aarray.backends.onednn.threads import Team
+from aarray.backends.onednn.primitives import WEIGHTS, Finish
+from aarray.backends.onednn.queueing import Queue
 from aarray.backends.onednn.weights import Filters
 from aarray.core.devices import Buffer
-from aarray.core.geometry import Shape
 
 
-def project(team: Team, x: Buffer, filters: Filters, addend: Buffer, activation: int) -> Buffer:
-    """`x @ weight.T + bias`, plus `addend` unless it is None, and then any `activation`."""
+def project(
+    queue: Queue, x: Buffer, filters: Filters, addend: Buffer, activation: int, may_pack: bool
+) -> tuple[Buffer, float]:
+    """`x @ weight.T + bias`, plus any `addend`, and then any `activation`. Gives its bound too."""
     count, width = filters.shape
-    rows = x.size // width
-    target = Format((rows, count), "ab")
+    shape, rows, bound = (*x.shape[:-1], count), x.size // width, math.inf
+    source, target = Format((rows, width), "ab"), Format((rows, count), "ab")
     finish = Finish(adds=addend is not None, activation=activation)
-    formats = Format((rows, width), "ab"), Format((width, count), ANY), target
-    primitive = primitives.get(team, primitives.product, *formats, True, finish)
-    result = _empty((*x.shape[:-1], count))
-    addends = () if addend is None else (_dense(addend),)
-    primitive.run(_dense(x), *weights.prepared(team, filters, primitive), result, *addends)
-    return result
+
+    def product(order: str, has_bias: bool) -> primitives.Primitive:
+        weight = Format((width, count), order)
+        return queue.primitive(primitives.product, source, weight, target, has_bias, finish)
+
+    packed = None
+    # Without kernels for blocks, oneDNN asks for a plain matrix, and a copy would gain nothing.
+    if (
+        may_pack
+        and (layout := (primitive := product(ANY, True)).layouts[WEIGHTS])
+        and layout.blocks
+    ):
+        packed = weights.kept(queue, filters, primitive)
+    if packed is None:
+        weight, *parameters = (queue.data(ref) for ref in (filters.weight, filters.bias) if ref)
+        is_transposed = weight.flags.f_contiguous
+        primitive = product("ab" if is_transposed else "ba", bool(parameters))
+        parameters = [*map(queue.dense, (weight.T if is_transposed else weight, *parameters))]
+    else:
+        parameters = [packed.weight, packed.bias]
+        if activation == primitives.GELU and addend is None and is_cheap_to_measure(x.shape, shape):
+            bound = packed.bound(queue.measured(x))
+    x, addends = queue.dense(x), () if addend is None else (queue.dense(addend),)
+    result = queue.empty(shape)
+    queue.add(primitive, x, *parameters, result, *addends)
+    return result, bound
 
 
-def normalise_rows(team: Team, x: Buffer, weight: Buffer, bias: Buffer, eps: float) -> Buffer:
+def normalise_rows(queue: Queue, x: Buffer, weight: Buffer, bias: Buffer, eps: float) -> Buffer:
     rows = Format((x.size // weight.size, weight.size), "ab")
-    result = _empty(x.shape)
-    primitive = primitives.get(team, primitives.layer_normalisation, rows, eps)
-    primitive.run(_dense(x), _dense(weight), _dense(bias), result)
+    primitive = queue.primitive(primitives.layer_normalisation, rows, eps)
+    operands = [*map(queue.dense, (x, weight, bias))]
+    result = queue.empty(x.shape)
+    queue.add(primitive, *operands, result)
     return result
 
 
 def attend(
-    team: Team, q: Buffer, k: Buffer, v: Buffer, mask: Buffer, scale: float, by_token: bool
+    queue: Queue, q: Buffer, k: Buffer, v: Buffer, mask: Buffer, scale: float, by_token: bool
 ) -> Buffer:
     """The operands are (N, heads, tokens, width). So is the result, unless it is `by_token`."""
-    (q, queries), (k, keys), (v, values) = map(_heads, (q, k, v))
-    scores = _empty((*q.shape[:3], k.shape[2]))
+    (q, queries), (k, keys), (v, values) = (_heads(queue, x) for x in (q, k, v))
+    scores = queue.empty((*q.shape[:3], k.shape[2]))
     square = Format(scores.shape, "abcd")
     keys = Format(k.mT.shape, keys.tag.translate(str.maketrans("cd", "dc")))
     request = queries, keys, square, False, Finish(scale=scale)
-    primitives.get(team, primitives.product, *request).run(q, k, scores)
-    if mask is not None:  # As a post-op, most shapes of mask get only the reference kernel.
-        with np.errstate(all="ignore"):
-            scores += np.where(mask, np.float32(0), -np.inf) if mask.dtype == bool else mask
+    queue.add(queue.primitive(primitives.product, *request), q, k, scores)
+    if mask is not None:
+        _apply_mask(queue, scores, mask)
     lanes = Format((scores.size // k.shape[2], k.shape[2]), "ab")
-    primitives.get(team, primitives.softmax, lanes).run(scores, scores)
+    queue.add(queue.primitive(primitives.softmax, lanes), scores, scores)
 
     target = Format((*q.shape[:3], v.shape[3]), "acbd" if by_token else "abcd")
-    result = _empty(tuple(target.shape["abcd".index(axis)] for axis in target.tag))
-    product = primitives.get(team, primitives.product, square, values, target, False, Finish())
-    product.run(scores, v, result)
+    result = queue.empty(tuple(target.shape["abcd".index(axis)] for axis in target.tag))
+    product = queue.primitive(primitives.product, square, values, target, False, Finish())
+    queue.add(product, scores, v, result)
+    queue.flush()
     if np.isnan(result.max()):  # Among the causes is a query that may see no key.
         raise UnsupportedError("scores that are not finite")
     return result
 
 
-def _heads(x: Buffer) -> tuple[Buffer, Format]:
+def _apply_mask(queue: Queue, scores: Buffer, mask: Buffer) -> None:
+    """Not as a post-op, where most shapes of mask get only the reference kernel."""
+    if mask.dtype == bool:
+        if mask.all():
+            return
+        mask = np.where(mask, np.float32(0), -np.inf)
+    if mask.dtype == FLOAT32:
+        given = Format((1,) * (4 - mask.ndim) + mask.shape, "abcd")
+        with suppress(UnsupportedError):
+            addition = queue.primitive(primitives.addition, Format(scores.shape, "abcd"), given)
+            queue.add(addition, scores, queue.dense(mask), scores)
+            return
+    queue.flush()
+    with np.errstate(all="ignore"):
+        scores += mask
+
+
+def _heads(queue: Queue, x: Buffer) -> tuple[Buffer, Format]:
     """Heads that lie side by side, as a projection leaves them, need no copy."""
     if not x.flags.c_contiguous and x.swapaxes(1, 2).flags.c_contiguous and x.flags.aligned:
         return x, Format(x.shape, "acbd")
-    return _dense(x), Format(x.shape, "abcd")
-
-
-def _dense(x: Buffer) -> Buffer:
-    flags = x.flags
-    return x if flags.c_contiguous and flags.aligned else x.copy()
-
-
-def _empty(shape: Shape) -> Buffer:
-    return pool.buffers.empty(shape, FLOAT32)
+    return queue.dense(x), Format(x.shape, "abcd")

@@ -15,13 +15,16 @@ from aarray.backends.onednn import memory, primitives
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import FLOAT32, Format
 from aarray.backends.onednn.primitives import WEIGHTS, Primitive
-from aarray.backends.onednn.threads import Team
-from aarray.core.chunk import Chunk, Placeholder, Ref
+from aarray.backends.onednn.queueing import Queue
+from aarray.core.chunk import Chunk, Operand, Placeholder, Ref
 from aarray.core.devices import Buffer
 from aarray.core.geometry import Shape
 
 MAX_ENTRIES = 4096
 MAX_BYTES = engine.usable_memory() // 8
+#: Products can read a matrix where it lies, about a tenth slower. So only this much is packed,
+#: which covers a small model and adds little to a large one.
+MAX_MATRIX_BYTES = 64 << 20
 
 
 class Filters(NamedTuple):
@@ -34,10 +37,22 @@ class Filters(NamedTuple):
     eps: float = 0
 
 
-class _Entry:
-    __slots__ = ("buffers", "last_use", "nbytes", "versions", "watches")
+class Prepared(NamedTuple):
+    weight: Buffer
+    bias: Buffer
+    gain: float  # The greatest sum of one output's weights, by magnitude.
+    offset: float  # The greatest magnitude of a bias.
 
-    buffers: tuple[Buffer, Buffer]
+    def bound(self, source: float) -> float:
+        """For the outputs' magnitudes, given one for the inputs'."""
+        return source * self.gain + self.offset
+
+
+class _Entry:
+    __slots__ = ("is_matrix", "last_use", "nbytes", "prepared", "versions", "watches")
+
+    prepared: Prepared
+    is_matrix: bool
     last_use: int
     nbytes: int
     versions: list[object]
@@ -49,12 +64,17 @@ entries: dict[Hashable, _Entry] = {}
 _clock = itertools.count()
 
 
-def prepared(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buffer]:
+def prepared(queue: Queue, filters: Filters, user: Primitive) -> Prepared:
     """The weights and bias for `user`. The caller has its turn on all their chunks."""
+    return kept(queue, filters, user) or _prepare(queue, filters, user)
+
+
+def kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
+    """The same from the cache, or None if they cannot be kept there."""
     refs = [ref and _own(ref) for ref in (filters.weight, filters.bias, *filters.norm)]
     chunks = [ref[0] for ref in refs if ref]
-    if any(chunk.exposed or type(chunk) is Placeholder for chunk in chunks):
-        return _prepare(team, filters, user)
+    if any(chunk.exposed or type(chunk) in (Placeholder, Operand) for chunk in chunks):
+        return None
     # An id is safe here: the entry goes before its chunk's id can be given out again.
     key = (
         *[ref and (id(ref[0]), ref[1]) for ref in refs],
@@ -64,17 +84,25 @@ def prepared(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buf
     entry = entries.get(key)
     if entry is not None and entry.versions == versions:
         entry.last_use = next(_clock)
-        return entry.buffers
+        return entry.prepared
+    is_matrix, nbytes = len(filters.shape) == 2, user.nbytes[WEIGHTS]
+    if nbytes > MAX_BYTES or (is_matrix and entry is None and not _has_room(nbytes)):
+        return None
     entry = _Entry()
-    entry.buffers = _prepare(team, filters, user)
-    entry.nbytes = sum(buffer.nbytes for buffer in entry.buffers)
+    entry.prepared, entry.is_matrix = _prepare(queue, filters, user), is_matrix
+    entry.nbytes = nbytes + entry.prepared.bias.nbytes
     entry.versions, entry.last_use = versions, next(_clock)
     forget = entries.pop  # The global may have gone when a chunk is freed at exit.
     entry.watches = [weakref.ref(chunk, lambda _: forget(key, None)) for chunk in chunks]
-    if entry.nbytes <= MAX_BYTES:
-        entries[key] = entry
-        _trim()
-    return entry.buffers
+    entries[key] = entry
+    _trim()
+    return entry.prepared
+
+
+def _has_room(nbytes: int) -> bool:
+    """No matrix makes way for another, or each pass of a large model would pack them all."""
+    packed = sum(entry.nbytes for entry in entries.copy().values() if entry.is_matrix)
+    return packed + nbytes <= MAX_MATRIX_BYTES
 
 
 def _own(ref: Ref) -> Ref:
@@ -98,15 +126,16 @@ def _version_in_turn(chunk: Chunk) -> object:
 
 
 def _trim() -> None:
-    kept = entries.copy()
-    count, nbytes = len(kept), sum(entry.nbytes for entry in kept.values())
+    left = entries.copy()
+    count, nbytes = len(left), sum(entry.nbytes for entry in left.values())
     while count > MAX_ENTRIES or nbytes > MAX_BYTES:
-        oldest = min(kept, key=lambda key: kept[key].last_use)
+        oldest = min(left, key=lambda key: left[key].last_use)
         entries.pop(oldest, None)
-        count, nbytes = count - 1, nbytes - kept.pop(oldest).nbytes
+        count, nbytes = count - 1, nbytes - left.pop(oldest).nbytes
 
 
-def _prepare(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buffer]:
+def _prepare(queue: Queue, filters: Filters, user: Primitive) -> Prepared:
+    queue.flush()  # An earlier layer may compute them.
     shape, weight_ref, bias_ref, norm, eps = filters
     if len(shape) == 2:
         count, plain = shape[0], Format(shape[::-1], "ba")
@@ -117,14 +146,16 @@ def _prepare(team: Team, filters: Filters, user: Primitive) -> tuple[Buffer, Buf
     if bias_ref is not None:
         bias[:] = bias_ref[0].data(bias_ref[1])
     if norm:
-        mean, variance, gain, offset = (chunk.data(view) for chunk, view in norm)
+        mean, variance, factor, shift = (chunk.data(view) for chunk, view in norm)
         with np.errstate(all="ignore"):
-            scale = gain / np.sqrt(variance + eps)
-            weight, bias = weight * scale[:, None], bias * scale + (offset - mean * scale)
+            scale = factor / np.sqrt(variance + eps)
+            weight, bias = weight * scale[:, None], bias * scale + (shift - mean * scale)
+    with np.errstate(all="ignore"):
+        gain, offset = float(np.abs(weight).sum(axis=1).max()), float(np.abs(bias).max())
     # NumPy multiplies the padding by such a weight, and gets NaN where oneDNN would not.
-    if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+    if not math.isfinite(gain + offset):
         raise UnsupportedError("weights that are not finite")
-    reordered = memory.aligned((user.nbytes[WEIGHTS] // FLOAT32.itemsize,))
-    reorder = primitives.get(team, primitives.weights_reorder, plain, user)
+    reordered = memory.aligned((user.nbytes[WEIGHTS],), memory.BYTE)
+    reorder = queue.primitive(primitives.weights_reorder, plain, user)
     reorder.run(np.require(weight, requirements=("C", "A")), reordered)
-    return reordered, bias
+    return Prepared(reordered, bias, gain, offset)
