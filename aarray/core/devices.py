@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from aarray.core.fperrors import Problems
     from aarray.core.jobs import Create
     from aarray.core.layouts import Laid
-    from aarray.core.operators import Program, Signature
+    from aarray.core.operators import Op, Program, Signature
     from aarray_engine import Stage, Stream
 
 T = TypeVar("T")
@@ -54,6 +54,9 @@ class Backend(Protocol):
 
     def step(self, signature: Signature) -> Callable[..., object]:
         """A function of the operands and then the output that runs one elementwise step."""
+
+    def try_native(self, op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
+        """Fill `out` by this back end's own kernel for `op`. False if it has none for these."""
 
     def plan(self, steps: Sequence[Any], private: Collection[Any]) -> Iterable[Stage]:
         """How to run a group's steps. See the engine's `Job.plan`."""

@@ -26,10 +26,12 @@ class Primitive(enum.Enum):
 
     CONVOLUTION = enum.auto()
     LINEAR = enum.auto()
+    QUANTIZED_LINEAR = enum.auto()
     MAX_POOL = enum.auto()
     AVG_POOL = enum.auto()
     BATCH_NORM = enum.auto()
     LAYER_NORM = enum.auto()
+    RMS_NORM = enum.auto()
     ATTENTION = enum.auto()
     MEAN = enum.auto()
     ADD = enum.auto()

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import host
+from aarray.core import host, quantized
 from aarray.core.handle import Handle, is_array
 from aarray.io import files, formats
 from aarray.io.snapshot import Snapshot
@@ -94,6 +94,7 @@ def chosen_format(name: object, format: object) -> str:
 
 def _snapshot(arrays: Any) -> Snapshot:
     if isinstance(arrays, Mapping):
+        arrays = quantized.split("save", arrays)
         names, values = list(arrays), list(arrays.values())
         try:
             "".join(names).encode()
@@ -103,6 +104,8 @@ def _snapshot(arrays: Any) -> Snapshot:
         except UnicodeEncodeError as error:
             odd = error.object[error.start]
             raise ValueError(f"save: a name has {odd!r}, which UTF-8 cannot encode") from None
+    elif type(arrays) is quantized.QuantizedWeight:
+        raise TypeError('save: a QuantizedWeight needs a name. Save {"weight": weight}.')
     elif isinstance(arrays, list | tuple):
         names, values = None, list(arrays)
     elif is_array(arrays):

@@ -6,11 +6,12 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import aarray as aa
-from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core import dispatch, dtypes, geometry, host, quantized
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, B, Rule
 from aarray.core.operators import Op, relative_cost
+from aarray.core.quantized import QuantizedWeight
 from aarray.ops.index.index_kernels import INDEX_COST
 from aarray.ops.index.selection import GATHER
 from aarray.sparse.rows import summed_rows
@@ -52,12 +53,18 @@ def embedding(
     """`weight[input]`. With `sparse`, the gradient of `weight` is row_sparse.
 
     Row `padding_idx` gets no gradient. An index out of range is an IndexError at the wait.
+    A weight from `quantize` gives float32 rows.
     """
     if max_norm is not None or norm_type != 2 or scale_grad_by_freq:
         raise NotImplementedError(
             "embedding: max_norm, norm_type and scale_grad_by_freq are not supported"
         )
-    indices, table = host.as_array("embedding", input), host.as_array("embedding", weight)
+    indices = host.as_array("embedding", input)
+    if type(weight) is QuantizedWeight:
+        quantized.require_valid("embedding", weight)
+        tables = weight.values, weight.scales[:, None]
+        return aa.multiply(*(embedding(indices, table, padding_idx) for table in tables))
+    table = host.as_array("embedding", weight)
     dtypes.require_kind("embedding", indices.dtype, "iu")
     if table.ndim != 2:
         raise ValueError(f"embedding: weight must be a matrix, not shape {table.shape}")

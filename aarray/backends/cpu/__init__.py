@@ -36,6 +36,7 @@ class CpuBackend:
     fold = staticmethod(folding.fold)
     step = staticmethod(steps.step)
     run_program = staticmethod(chains.run_program)
+    try_native = staticmethod(lambda *a, **k: False)
     plan = staticmethod(fusing.stages)
     chooses_layout = staticmethod(recognising.chooses_layout)
     prepare = staticmethod(blas.limit_threads)

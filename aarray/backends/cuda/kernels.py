@@ -16,7 +16,7 @@ from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.fperrors import Problems
 from aarray.core.geometry import Shape
-from aarray.core.operators import Program, Signature
+from aarray.core.operators import Op, Program, Signature
 from aarray.ops.elementwise.arithmetic import POW
 from aarray.plan import planner
 
@@ -51,6 +51,9 @@ class CudaKernels:
         if isinstance(source, cupy.ndarray) and cupy.may_share_memory(target, source):
             source = source.copy()  # CuPy would use memcpy, which forbids an overlap.
         cupy.copyto(target, source, casting="unsafe")
+
+    def try_native(self, op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
+        return False
 
     def spread(self, part: Callable[[slice], T], length: int, work: float) -> list[T]:
         return [part(slice(0, length))]

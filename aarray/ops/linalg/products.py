@@ -17,6 +17,7 @@ from aarray.core.gradients import SHAPES, TRANSPOSED, WANTED, A, B, JointRule, R
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, relative_cost
 from aarray.ops import batching, composing
+from aarray.ops.linalg import narrow
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -29,28 +30,69 @@ _THREADED_TERMS = 1 << 18
 
 
 def _matmul(backend: Backend, a: Buffer, b: Buffer, *, out: Buffer) -> None:
+    if not backend.try_native(MATMUL, a, b, out=out):
+        _multiply(backend, a, b, out)
+
+
+def _multiply(backend: Backend, a: Buffer, b: Buffer, out: Buffer) -> None:
     xp, wide = backend.xp, dtypes.accumulator(out.dtype)
     if xp is not np and out.dtype == np.float16 and out.ndim <= 2:
         wide = out.dtype  # cuBLAS accumulates in float32 by itself, on the tensor cores.
-    a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
     result = out if wide == out.dtype else backend.empty(out.shape, wide)
-    # BLAS shares one floating product out by itself, and NumPy drops the GIL for many results.
-    is_one_call = max(a.ndim, b.ndim) <= 2 and wide.kind in "fc"
-    is_one_call = is_one_call and out.size > batching.GIL_THRESHOLD
-    if xp is not np or is_one_call or out.size * a.shape[-1] <= dispatch.INLINE_WORK:
-        xp.matmul(a, b, out=result)
+    larger = a if a.size > b.size else b
+    if larger.dtype != wide and larger.size > narrow.BLOCK and wide.kind == "f" and out.size:
+        _narrow_matmul(backend, a, b, result)
     else:
-        _large_matmul(backend, a, b, result)
+        a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
+        # BLAS shares one floating product out by itself, and NumPy drops the GIL for many results.
+        is_one_call = max(a.ndim, b.ndim) <= 2 and wide.kind in "fc"
+        is_one_call = is_one_call and out.size > batching.GIL_THRESHOLD
+        if xp is not np or is_one_call or out.size * a.shape[-1] <= dispatch.INLINE_WORK:
+            xp.matmul(a, b, out=result)
+        else:
+            _large_matmul(backend, a, b, result)
     if result is not out:
         backend.copy(out, result)
 
 
-def _large_matmul(backend: Backend, a: Buffer, b: Buffer, out: Buffer) -> None:
-    xp = backend.xp
+def _as_matrix_operands(a: Buffer, b: Buffer, out: Buffer) -> tuple[Buffer, Buffer, Buffer]:
     if b.ndim == 1:
         b, out = b[:, None], out[..., None]
     if a.ndim == 1:
         a, out = a[None], out[..., None, :]
+    return a, b, out
+
+
+def _narrow_matmul(backend: Backend, a: Buffer, b: Buffer, out: Buffer) -> None:
+    """The larger operand is not of `out`'s dtype, and must not be widened whole."""
+    a, b, out = _as_matrix_operands(a, b, out)
+    if a.size > b.size:
+        flipped = (
+            backend.empty(out.swapaxes(-1, -2).shape, out.dtype) if out.shape[-1] > 1 else None
+        )
+        result = out.swapaxes(-1, -2) if flipped is None else flipped
+        _narrow_matmul(backend, b.swapaxes(-1, -2), a.swapaxes(-1, -2), result)
+        if flipped is not None:
+            backend.copy(out, flipped.swapaxes(-1, -2))
+    elif b.ndim == 2:
+        rows = backend.xp.ascontiguousarray(a, out.dtype).reshape(-1, len(b))
+        out = out.reshape(len(rows), -1)
+        if not backend.try_native(MATMUL, rows, b, out=out):
+            narrow.multiply_by_blocks(backend, rows, b, out)
+    else:
+        a, b = (x[(None,) * (out.ndim - x.ndim)] for x in (a, b))
+        step = narrow.BLOCK * len(b) // b.size
+        for start in range(0, len(out), step or 1):
+            if step:
+                part = slice(start, start + step)
+                _matmul(backend, a if len(a) == 1 else a[part], b[part], out=out[part])
+            else:
+                _matmul(backend, a[start % len(a)], b[start % len(b)], out=out[start])
+
+
+def _large_matmul(backend: Backend, a: Buffer, b: Buffer, out: Buffer) -> None:
+    xp = backend.xp
+    a, b, out = _as_matrix_operands(a, b, out)
     batch, length = out.shape[:-2], a.shape[-1]
     a, b = (xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     work_per_result = length * _work_per_term(out.dtype) * relative_cost(out.dtype)
@@ -112,7 +154,11 @@ MATMUL = Op(
 
 
 def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 @ x2`. Leading axes broadcast, and 16-bit floats are added up in float32."""
+    """`x1 @ x2`. Leading axes broadcast, and 16-bit floats are added up in float32.
+
+    A large operand that is narrower than the result, such as a bfloat16 or int8 table beside a
+    float32 vector, is read as it is, and never widened whole.
+    """
     (a, b), dtype = host.as_arrays("matmul", (x1, x2))
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} cannot be multiplied")
@@ -123,9 +169,14 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write")
             f"matmul: the leading axes of shapes {a.shape} and {b.shape} cannot be broadcast"
         ) from None
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
-    per_result = max(a.shape[-1] * _work_per_term(dtype), 1)
-    work = (math.prod(shape) * per_result + a.size + b.size) * relative_cost(dtype)
+    work = product_work(a, b, shape, dtype)
     return dispatch.call(MATMUL, (a, b), shape, dtype, out=out, req=req, work=work)
+
+
+def product_work(a: Array, b: Array, shape: Shape, dtype: DType) -> float:
+    """Of a product along the last axis of `a`, whose result has `shape` and `dtype`."""
+    per_result = max(a.shape[-1] * _work_per_term(dtype), 1)
+    return (math.prod(shape) * per_result + a.size + b.size) * relative_cost(dtype)
 
 
 def _add_n(backend: Backend, *terms: Buffer, out: Buffer) -> None:
