@@ -1,7 +1,9 @@
+import math
+
 import pytest
 
 import aarray as aa
-from aarray.backends.onednn import library, load, primitives, recognising, reordering
+from aarray.backends.onednn import fusing, library, load, primitives, recognising, reordering
 from aarray.core import dispatch
 
 
@@ -15,6 +17,7 @@ def onednn(engine_settings, monkeypatch):
     monkeypatch.setattr(reordering, "MIN_ELEMENTS", 1)
     monkeypatch.setattr(recognising, "FEW_ROWS", 0)
     monkeypatch.setattr(load, "_busy", 0)
+    monkeypatch.setattr(fusing, "MAX_QUEUED_WORK", math.inf)  # It is in units of INLINE_WORK.
     return library.current()
 
 

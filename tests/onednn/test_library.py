@@ -6,14 +6,17 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import aarray as aa
 from aarray import nn
-from aarray.backends.onednn import library, primitives, threads
+from aarray.backends.onednn import library, load, primitives, threads
 from tests.support.onednn import assert_as_numpy, ready, stored
 
 
@@ -111,6 +114,40 @@ def test_kernels_share_the_workers(onednn, kernels, each):
 
     with ThreadPoolExecutor(kernels) as pool:
         assert list(pool.map(kernel, range(kernels))) == [(each, 8)] * kernels
+
+
+@pytest.mark.parametrize(
+    ("shares", "cpus", "size"),
+    [([0.2], 4, 4), ([0.5], 4, 3), ([1], 8, 4), ([1, 1], 4, 2), ([1, 1, 1], 2, 1)],
+)
+def test_a_team_leaves_busy_threads_their_processors(onednn, monkeypatch, shares, cpus, size):
+    aa.configure(workers=4)
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(load, "_usable_cpus", lambda: cpus)
+
+    def sizes():
+        onednn.openmp[1](8)
+        for busy in (shares, shares, [0], [0]):
+            times = partial(lambda busy: {n: x * clock.now for n, x in enumerate(busy)}, busy)
+            monkeypatch.setattr(load, "_cpu_times", times)
+            with threads.team(onednn) as team:
+                clock.now += 1
+                yield team.size
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(list, sizes()).result() == [4, size, size, 4]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's clocks")
+def test_a_threads_time_is_read_from_another():
+    with ThreadPoolExecutor(1) as pool:
+        before, times, after = (
+            time.thread_time(),
+            pool.submit(load._cpu_times).result(),
+            time.thread_time(),
+        )
+    assert before <= times[threading.get_native_id()] <= after
 
 
 def test_one_primitive_on_several_threads():

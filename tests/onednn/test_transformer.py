@@ -1,6 +1,7 @@
 """Fully connected layers, layer normalisation and attention give NumPy's values."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -81,6 +82,16 @@ def test_only_float32_weights_for_many_rows_are_packed(ran, monkeypatch, rows, d
     x, weight = ready(rows, 8), stored(normal(5, 8).astype(dtype))
     assert_as_numpy(lambda: nn.linear(x, weight))
     assert ("weights_reorder" in ran) == is_packed
+
+
+@pytest.mark.parametrize("has_numba", [False, True])
+def test_a_networks_last_few_rows_avoid_blas(ran, monkeypatch, has_numba):
+    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
+    monkeypatch.setattr(recognising, "settings", SimpleNamespace(jit=True))
+    monkeypatch.setattr(recognising.jit, "is_installed", lambda: has_numba)
+    x, filters, weight = ready(2, 16, 4, 4), ready(16, 16, 1, 1), ready(5, 16)
+    assert_as_numpy(lambda: nn.linear(nn.conv2d(x, filters).mean((2, 3)), weight))
+    assert ("product" in ran, ran.count("weights_reorder")) == (not has_numba, 1)
 
 
 @pytest.mark.parametrize(

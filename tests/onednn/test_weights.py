@@ -88,3 +88,13 @@ def test_the_least_recently_used_copy_makes_room(entries, ran, monkeypatch, limi
     for weight in (second, first, third, first):
         convolved(weight)
     assert (len(entries), ran.count("weights_reorder")) == (2, 3)
+
+
+def test_matrices_past_the_limit_are_read_in_place_and_displace_none(entries, ran, monkeypatch):
+    x, bias, matrices = ready(20, 64), ready(64), [ready(64, 64, seed=seed) for seed in range(3)]
+    matrices.append(ready(64, 128)[:, ::2])
+    monkeypatch.setattr(weights, "MAX_MATRIX_BYTES", 3 * matrices[0].nbytes // 2)
+    for _ in range(2):
+        assert_as_numpy(lambda: [nn.linear(x, each, bias) for each in (*matrices, matrices[1].T)])
+    assert ran.count("weights_reorder") == len(entries) <= 1
+    assert ran.count("product") >= 10

@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import aarray_engine as engine
-from aarray.backends.onednn import layers, library, primitives, recognising, threads, transformer
+from aarray.backends.onednn import (
+    integers,
+    layers,
+    library,
+    primitives,
+    recognising,
+    threads,
+    transformer,
+)
 from aarray.backends.onednn.bounds import SAFE_BOUND, Bounded
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.network import (
@@ -45,7 +53,7 @@ _FOLLOWERS: dict[type[Layer], tuple[type[Layer], ...]] = {
 def stages(steps: Sequence[Any], private: Collection[Chunk]) -> Iterable[engine.Stage]:
     for step in steps:
         if step.op is not None and step.op.primitive is not None:
-            is_in_network = step.op.primitive in recognising.STARTS
+            is_in_network = recognising.may_start(step)
             for chunk in step.reads:
                 is_in_network |= chunk.is_from_network
             # Only NumPy reports floating-point problems.
@@ -219,7 +227,12 @@ def _weigh(queue: Queue, first: Convolve | Project, group: Sequence[Layer]) -> B
     source, output = first.inputs[0], first.output
     if isinstance(first, Project):
         x, values = queue.data(source), addend and queue.data(addend)
-        product, bound = transformer.project(queue, x, filters, values, activation, first.may_pack)
+        rest = values, activation, first.may_pack
+        if first.scales is None:
+            product, bound = transformer.project(queue, x, filters, *rest)
+        else:
+            product = integers.project(queue, x, filters, queue.data(first.scales), *rest)
+            bound = math.inf
         result = Bounded(Laid(product, None, output.shape), bound)
     else:
         other = None if addend is None else _bounded(queue, addend)

@@ -23,12 +23,14 @@ _OUT_OF_MEMORY, _INVALID_ARGUMENTS, _UNIMPLEMENTED = 1, 2, 3
 _SEQUENTIAL, _OPENMP = 1, 2
 _CPU = 1
 _FIRST_TAG = 2
+_AVX2_VNNI, _AVX512_VNNI = 0xF, 0x67  # Each later instruction set has the bits of one of them.
 
 _P = c_void_p  # A handle, or a pointer to a result or a list.
 
 # These take microseconds, less than getting the GIL back from a busy loop would.
 _KEEP_THE_GIL: dict[str, tuple[Any, list[Any]]] = {
     "engine_create": (c_int, [_P, c_int, c_size_t]),
+    "get_effective_cpu_isa": (c_int, []),
     "fmt_tag2str": (c_char_p, [c_int]),
     "status2str": (c_char_p, [c_int]),
     "set_primitive_cache_capacity": (c_int, [c_int]),
@@ -59,6 +61,7 @@ _RELEASE_THE_GIL: dict[str, tuple[Any, list[Any]]] = {
     "convolution_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, *[_P] * 9]),
     "pooling_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, *[_P] * 8]),
     "binary_primitive_desc_create": (c_int, [_P, _P, c_int, *[_P] * 4]),
+    "reduction_primitive_desc_create": (c_int, [_P, _P, c_int, _P, _P, c_float, c_float, _P]),
     "matmul_primitive_desc_create": (c_int, [_P] * 7),
     "softmax_forward_primitive_desc_create": (c_int, [_P, _P, c_int, c_int, _P, _P, c_int, _P]),
     "layer_normalization_forward_primitive_desc_create": (
@@ -109,6 +112,9 @@ class Library:
         self.check(self.set_primitive_cache_capacity(0))
         self.engine = c_void_p()
         self.check(self.engine_create(ctypes.byref(self.engine), _CPU, 0))
+        isa = self.get_effective_cpu_isa()
+        #: Without them, oneDNN adds pairs of 8-bit products in 16 bits, which saturate.
+        self.has_dot_products = any(isa & bits == bits for bits in (_AVX2_VNNI, _AVX512_VNNI))
         names = (self.fmt_tag2str(number).decode() for number in itertools.count(_FIRST_TAG))
         known = itertools.takewhile(lambda name: "_tag" not in name, names)
         #: The number of each generic tag. They differ between releases.

@@ -20,7 +20,6 @@ from aarray.core.geometry import Shape
 from aarray.core.layouts import Layout
 
 # From dnnl_common_types.h and dnnl_types.h, version 3.
-_FLOAT32 = 3
 _MAX_AXES = 12
 _ANY_TAG = 1
 _BLOCKED = 2
@@ -28,14 +27,16 @@ _STRIDES, _NDIMS, _DIMS, _FORMAT_KIND = 14, 256, 257, 262
 _BLOCK_COUNT, _BLOCK_SIZES, _BLOCK_AXES = 263, 264, 265
 
 ANY = "any"
-FLOAT32, BYTE = np.dtype(np.float32), np.dtype(np.uint8)
+FLOAT32, INT8, BYTE = np.dtype(np.float32), np.dtype(np.int8), np.dtype(np.uint8)
+_DATA_TYPES: dict[DType, int] = {FLOAT32: 3, INT8: 5}
 
 
 class Format(NamedTuple):
-    """A shape of float32 elements, and their order: a generic tag, or `ANY`."""
+    """A shape, the order of its elements as a generic tag or `ANY`, and their type."""
 
     shape: Shape
     tag: str
+    dtype: DType = FLOAT32
 
 
 def dims(values: Sequence[int]) -> Any:
@@ -43,11 +44,13 @@ def dims(values: Sequence[int]) -> Any:
 
 
 def describe(library: Library, wanted: Format) -> Handle:
-    shape, tag = wanted
+    shape, tag, dtype = wanted
     if tag != ANY and tag not in library.tags:
         raise UnsupportedError(f"the tag {tag}")
     create, number = library.memory_desc_create_with_tag, library.tags.get(tag, _ANY_TAG)
-    return Handle(library, "memory_desc", create, len(shape), dims(shape), _FLOAT32, number)
+    return Handle(
+        library, "memory_desc", create, len(shape), dims(shape), _DATA_TYPES[dtype], number
+    )
 
 
 def layout_of(library: Library, descriptor: Any) -> Layout | None:

@@ -16,7 +16,7 @@ POINTWISE = Motion((1, 1), (1, 1), (0, 0), (0, 0))
 
 @dataclass(slots=True, eq=False)
 class Layer:
-    """Everything but a mask is float32. The first input flows through the network."""
+    """Its inputs are float32, but for a mask. The first input flows through the network."""
 
     job: engine.Job
     inputs: Sequence[Ref]
@@ -48,6 +48,7 @@ class Activate(Layer):
 class Project(Layer):
     filters: Filters
     may_pack: bool
+    scales: Ref | None = None  # If the weight is int8.
 
 
 @dataclass(slots=True, eq=False)

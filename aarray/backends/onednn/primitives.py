@@ -16,6 +16,7 @@ from aarray.backends.onednn.library import Handle, Library, UnsupportedError
 from aarray.backends.onednn.memory import ANY, Format, describe, dims
 from aarray.backends.onednn.threads import Team
 from aarray.core.devices import Buffer
+from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 
 MAX_PRIMITIVES = 1024
@@ -27,11 +28,14 @@ _fused_convolutions = itertools.count()
 # From dnnl_common_types.h and dnnl_types.h, version 3.
 SOURCE, TARGET, WEIGHTS, BIAS, _SCALE, _SHIFT, _SCRATCHPAD = 1, 17, 33, 41, 51, 52, 80
 _SECOND_SOURCE = 2
-ADDEND = 32768 | _SECOND_SOURCE  # The second source of the first post-op.
+_POST_OP = 32768
+ADDEND = _POST_OP | _SECOND_SOURCE  # The second source of the first post-op.
 FINITE_RELU, TANH_GELU, SILU, GELU = 0x20, 0x2B, 0x2C, 0x31
 RELU = -1  # oneDNN's own turns NaN into 0, so this one is made of slower steps.
 MAXIMUM, MEAN_WITH_PADDING, MEAN_WITHOUT_PADDING = 0x1FF, 0x2FF, 0x3FF
-_DIRECT, _ELU, _LINEAR, _ADD, _GREATER_OF = 0x1, 0x22, 0x26, 0x1FFF0, 0x1FFF2
+ADD, MULTIPLY, _GREATER_OF = 0x1FFF0, 0x1FFF1, 0x1FFF2
+REDUCTIONS = 0x2FFF2, 0x2FFF3, 0x2FFF4  # The maximum, minimum and sum.
+_DIRECT, _ELU, _LINEAR = 0x1, 0x22, 0x26
 _ACCURATE_SOFTMAX = 0x30000
 _SCALE_AND_SHIFT = 0x2 | 0x4
 _INFERENCE = 96
@@ -55,6 +59,8 @@ class Finish(NamedTuple):
     adds: bool = False
     activation: int = 0
     scale: float = 1
+    #: But first of all: `ADD` or `MULTIPLY`, with a number for each column of a matrix.
+    by_column: int = 0
 
 
 class _Argument(ctypes.Structure):
@@ -212,7 +218,7 @@ def _activation(library: Library, elements: Format, activation: int) -> Primitiv
 def product(
     library: Library, left: Format, right: Format, target: Format, has_bias: bool, finish: Finish
 ) -> Primitive:
-    """Takes the two factors, any bias, the target and any addend."""
+    """Takes the two factors, any bias, the target and the operands of `finish`."""
     attributes, addends = _finishing(library, finish, target)
     description = Handle(
         library,
@@ -228,12 +234,25 @@ def product(
     return Primitive(library, description, (SOURCE, WEIGHTS, *[BIAS] * has_bias, TARGET, *addends))
 
 
-def addition(library: Library, both: Format, addend: Format) -> Primitive:
-    """Takes the source, an addend that broadcasts, and the target, which may be the source."""
-    create, each = library.binary_primitive_desc_create, describe(library, both)
-    request = _ADD, each, describe(library, addend), each, _attributes(library)
+def binary(
+    library: Library, kind: int, source: Format, other: Shape, dtype: DType, finish: Finish
+) -> Primitive:
+    """Takes the source, an operand that broadcasts, a target of `dtype`, and those of `finish`."""
+    attributes, operands = _finishing(library, finish, source)
+    formats = source, Format(other, source.tag), source._replace(dtype=dtype)
+    request = kind, *(describe(library, each) for each in formats), attributes
+    create = library.binary_primitive_desc_create
     description = Handle(library, "primitive_desc", create, library.engine, *request)
-    return Primitive(library, description, (SOURCE, _SECOND_SOURCE, TARGET))
+    return Primitive(library, description, (SOURCE, _SECOND_SOURCE, TARGET, *operands))
+
+
+def reduction(library: Library, kind: int, rows: Format) -> Primitive:
+    """Takes a matrix, and a target with a number for each row."""
+    source, target = describe(library, rows), describe(library, Format((rows.shape[0], 1), "ab"))
+    request = kind, source, target, 0, 0, _attributes(library)
+    create = library.reduction_primitive_desc_create
+    description = Handle(library, "primitive_desc", create, library.engine, *request)
+    return Primitive(library, description, (SOURCE, TARGET))
 
 
 def softmax(library: Library, rows: Format) -> Primitive:
@@ -280,10 +299,12 @@ def _gaps_and_padding(motion: Motion) -> tuple[Any, ...]:
 
 
 def _finishing(library: Library, finish: Finish, target: Format) -> tuple[Handle, list[int]]:
-    """The attributes, and the role of any addend."""
+    """The attributes, and the roles of their operands."""
     steps = Handle(library, "post_ops", library.post_ops_create)
-    if finish.adds:
-        library.check(library.post_ops_append_binary(steps, _ADD, describe(library, target)))
+    binaries = [(finish.by_column, Format((1, target.shape[1]), "ab"))] if finish.by_column else []
+    binaries += [(ADD, target)] * finish.adds
+    for kind, operand in binaries:
+        library.check(library.post_ops_append_binary(steps, kind, describe(library, operand)))
     if finish.activation == RELU:
         # This keeps NaN, and then adding 0 turns -0 into 0.
         library.check(library.post_ops_append_eltwise(steps, _ELU, 0, 0))
@@ -295,7 +316,7 @@ def _finishing(library: Library, finish: Finish, target: Format) -> tuple[Handle
         library.check(library.post_ops_append_eltwise(steps, _LINEAR, finish.scale, 0))
     attributes = _attributes(library)
     library.check(library.primitive_attr_set_post_ops(attributes, steps))
-    return attributes, [ADDEND] * finish.adds
+    return attributes, [ADDEND + _POST_OP * position for position in range(len(binaries))]
 
 
 def _attributes(library: Library) -> Handle:

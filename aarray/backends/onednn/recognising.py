@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from aarray.backends.onednn import library, network, primitives
+from aarray.backends import jit
+from aarray.backends.onednn import integers, library, network, primitives
 from aarray.backends.onednn.memory import FLOAT32
 from aarray.backends.onednn.network import POINTWISE, Layer
 from aarray.backends.onednn.primitives import Motion
 from aarray.backends.onednn.weights import Filters
 from aarray.core.chunk import Operand, Ref
 from aarray.core.elementwise import ElementwiseJob
+from aarray.core.errors import DeviceError
 from aarray.core.geometry import Shape
 from aarray.core.jobs import Create
 from aarray.core.operators import Primitive
+from aarray.core.settings import settings
 
 #: oneDNN adds a window up in order, which loses precision, and compiles code for each column.
 MAX_POOLED = 1024
@@ -26,8 +30,15 @@ FEW_ROWS = 16
 MAX_SCORE_BYTES = 16 << 20
 
 _ON_PICTURES = {Primitive.CONVOLUTION, Primitive.MAX_POOL, Primitive.AVG_POOL}
-#: Only these start a network. The others go to oneDNN if an input is from one.
-STARTS = {*_ON_PICTURES, Primitive.LINEAR}
+_PRODUCTS = {Primitive.LINEAR, Primitive.QUANTIZED_LINEAR}
+
+
+def may_start(job: Any) -> bool:
+    """Whether it can be a network's first layer. Others go to oneDNN if an input is from one."""
+    primitive = job.op.primitive
+    return primitive in _ON_PICTURES or (
+        primitive in _PRODUCTS and type(job) is Create and not _has_few_rows(job.inputs[0])
+    )
 
 
 def chooses_layout(job: Create) -> bool:
@@ -66,15 +77,36 @@ def _convolve(job: Create) -> Layer:
 
 def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
-    if math.prod(_shape(x)[:-1]) <= FEW_ROWS:
-        return None
-    # A weight that is not used again unchanged gains nothing here. But within a network OpenBLAS's
-    # threads would spin after the product, and slow the next layer.
-    is_fleeting = weight[0].exposed or type(weight[0]) is Operand or job.is_recorded
-    if is_fleeting and not x[0].is_from_network:
+    may_pack = not (_has_few_rows(x) or _is_fleeting(job))
+    # Without a packed weight oneDNN gains nothing. But within a network OpenBLAS's threads would
+    # spin after the product, and slow the next layers. Numba's loops for few rows use none.
+    has_loop = _has_few_rows(x) and settings.jit and jit.is_installed()
+    if not may_pack and (has_loop or not x[0].is_from_network):
         return None
     filters = Filters(_shape(weight), weight, bias[0] if bias else None)
-    return network.Project(job, job.inputs, job.outputs[0], filters, may_pack=not is_fleeting)
+    return network.Project(job, job.inputs, job.outputs[0], filters, may_pack)
+
+
+def _quantized_linear(job: Create) -> Layer | None:
+    x, values, scales, *bias = job.inputs
+    shape = _shape(values)
+    if not job.parameters["activations"] or _has_few_rows(x) or shape[1] > integers.MAX_WIDTH:
+        return None
+    with suppress(DeviceError):  # Of a library that cannot be loaded. The layer will fail with it.
+        if (loaded := library.current()) is None or not loaded.has_dot_products:
+            return None
+    filters, floats = Filters(shape, values, bias[0] if bias else None), [x, scales, *bias]
+    return network.Project(job, floats, job.outputs[0], filters, not _is_fleeting(job), scales)
+
+
+def _has_few_rows(x: Ref) -> bool:
+    return math.prod(_shape(x)[:-1]) <= FEW_ROWS
+
+
+def _is_fleeting(job: Create) -> bool:
+    """Whether its weight will not be used again unchanged."""
+    weight, _ = job.inputs[1]
+    return weight.exposed or type(weight) is Operand or job.is_recorded
 
 
 def _normalise_rows(job: Create) -> Layer | None:
@@ -157,6 +189,7 @@ def _activate(activation: int) -> Callable[[ElementwiseJob], Layer | None]:
 _DESCRIBERS: dict[Primitive, Callable[[Any], Layer | None]] = {
     Primitive.CONVOLUTION: _convolve,
     Primitive.LINEAR: _linear,
+    Primitive.QUANTIZED_LINEAR: _quantized_linear,
     Primitive.MAX_POOL: _pool,
     Primitive.AVG_POOL: _pool,
     Primitive.BATCH_NORM: _normalise,

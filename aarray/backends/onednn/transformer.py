@@ -11,7 +11,7 @@ from aarray.backends.onednn import primitives, weights
 from aarray.backends.onednn.bounds import is_cheap_to_measure
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import ANY, FLOAT32, Format
-from aarray.backends.onednn.primitives import WEIGHTS, Finish
+from aarray.backends.onednn.primitives import Finish
 from aarray.backends.onednn.queueing import Queue
 from aarray.backends.onednn.weights import Filters
 from aarray.core.devices import Buffer
@@ -30,19 +30,11 @@ def project(
         weight = Format((width, count), order)
         return queue.primitive(primitives.product, source, weight, target, has_bias, finish)
 
-    packed = None
-    # Without kernels for blocks, oneDNN asks for a plain matrix, and a copy would gain nothing.
-    if (
-        may_pack
-        and (layout := (primitive := product(ANY, True)).layouts[WEIGHTS])
-        and layout.blocks
-    ):
-        packed = weights.kept(queue, filters, primitive)
-    if packed is None:
-        weight, *parameters = (queue.data(ref) for ref in (filters.weight, filters.bias) if ref)
-        is_transposed = weight.flags.f_contiguous
-        primitive = product("ab" if is_transposed else "ba", bool(parameters))
-        parameters = [*map(queue.dense, (weight.T if is_transposed else weight, *parameters))]
+    packed = may_pack and weights.packed(queue, filters, primitive := product(ANY, True))
+    if not packed:
+        order, weight = weights.in_place(queue, filters)
+        bias = [] if filters.bias is None else [queue.dense(queue.data(filters.bias))]
+        primitive, parameters = product(order, bool(bias)), [weight, *bias]
     else:
         parameters = [packed.weight, packed.bias]
         if activation == primitives.GELU and addend is None and is_cheap_to_measure(x.shape, shape):
@@ -94,10 +86,10 @@ def _apply_mask(queue: Queue, scores: Buffer, mask: Buffer) -> None:
             return
         mask = np.where(mask, np.float32(0), -np.inf)
     if mask.dtype == FLOAT32:
-        given = Format((1,) * (4 - mask.ndim) + mask.shape, "abcd")
+        shapes = Format(scores.shape, "abcd"), (1,) * (4 - mask.ndim) + mask.shape
         with suppress(UnsupportedError):
-            addition = queue.primitive(primitives.addition, Format(scores.shape, "abcd"), given)
-            queue.add(addition, scores, queue.dense(mask), scores)
+            add = queue.primitive(primitives.binary, primitives.ADD, *shapes, FLOAT32, Finish())
+            queue.add(add, scores, queue.dense(mask), scores)
             return
     queue.flush()
     with np.errstate(all="ignore"):

@@ -66,11 +66,26 @@ _clock = itertools.count()
 
 def prepared(queue: Queue, filters: Filters, user: Primitive) -> Prepared:
     """The weights and bias for `user`. The caller has its turn on all their chunks."""
-    return kept(queue, filters, user) or _prepare(queue, filters, user)
+    return _kept(queue, filters, user) or _prepare(queue, filters, user)
 
 
-def kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
-    """The same from the cache, or None if they cannot be kept there."""
+def packed(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
+    """The same for a matrix, or None if it is better read `in_place`."""
+    layout = user.layouts[WEIGHTS]  # On some processors oneDNN asks for a plain one.
+    return _kept(queue, filters, user) if layout is not None and layout.blocks else None
+
+
+def in_place(queue: Queue, filters: Filters) -> tuple[str, Buffer]:
+    """The tag of a matrix's transpose, and its elements."""
+    assert filters.weight is not None
+    weight = queue.data(filters.weight)
+    return (
+        ("ab", queue.dense(weight.T)) if weight.flags.f_contiguous else ("ba", queue.dense(weight))
+    )
+
+
+def _kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
+    """From the cache, or None if they cannot be kept there."""
     refs = [ref and _own(ref) for ref in (filters.weight, filters.bias, *filters.norm)]
     chunks = [ref[0] for ref in refs if ref]
     if any(chunk.exposed or type(chunk) in (Placeholder, Operand) for chunk in chunks):
@@ -151,11 +166,12 @@ def _prepare(queue: Queue, filters: Filters, user: Primitive) -> Prepared:
             scale = factor / np.sqrt(variance + eps)
             weight, bias = weight * scale[:, None], bias * scale + (shift - mean * scale)
     with np.errstate(all="ignore"):
-        gain, offset = float(np.abs(weight).sum(axis=1).max()), float(np.abs(bias).max())
+        gain = float(np.abs(weight, dtype=FLOAT32).sum(axis=1).max())
+    offset = float(np.abs(bias).max())
     # NumPy multiplies the padding by such a weight, and gets NaN where oneDNN would not.
     if not math.isfinite(gain + offset):
         raise UnsupportedError("weights that are not finite")
     reordered = memory.aligned((user.nbytes[WEIGHTS],), memory.BYTE)
-    reorder = queue.primitive(primitives.weights_reorder, plain, user)
+    reorder = queue.primitive(primitives.weights_reorder, plain._replace(dtype=weight.dtype), user)
     reorder.run(np.require(weight, requirements=("C", "A")), reordered)
     return Prepared(reordered, bias, gain, offset)
