@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import aarray_engine as engine
 from aarray.autograd import graph, recorder
 from aarray.autograd.accumulator import Accumulator, dense
 from aarray.autograd.graph import Edge, Leaf, Node
 from aarray.autograd.nodes import Form
-from aarray.core import capture, dtypes, host, jobs, submission
+from aarray.core import capture, dtypes, host, jobs, mappings, submission
 from aarray.core.handle import is_array
 from aarray.ops.elementwise import arithmetic, copying, logic
 from aarray.ops.reduce import reductions
@@ -19,6 +19,8 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+
+K = TypeVar("K")
 
 
 def backward(y: Array, head: Any, retain_graph: bool) -> engine.Task[None]:
@@ -59,6 +61,14 @@ def grad(  # type: ignore[overload-overlap]
     create_graph: bool = False,
 ) -> Array: ...
 @overload
+def grad(  # type: ignore[overload-overlap]
+    y: Array,
+    xs: Mapping[K, Array],
+    head: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> dict[K, Array]: ...
+@overload
 def grad(
     y: Array,
     xs: Iterable[Array],
@@ -68,23 +78,25 @@ def grad(
 ) -> list[Array]: ...
 def grad(
     y: Array,
-    xs: Array | Iterable[Array],
+    xs: Array | Mapping[K, Array] | Iterable[Array],
     head: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-) -> Array | list[Array]:
+) -> Array | dict[K, Array] | list[Array]:
     """The gradient of `sum(y * head)` for each of `xs`, as new arrays. No `.grad` changes.
 
+    One array gives an array, a mapping gives a dict with its keys, and a list gives a list.
     With `create_graph` the pass is itself recorded, and by default the tape is retained.
     """
     if is_array(xs):
         return grad(y, [xs], head, retain_graph, create_graph)[0]
+    named: dict[Any, Any] = dict(xs if mappings.is_by_name(xs) else enumerate(xs))
     targets = []
-    for position, x in enumerate(xs):
+    for key, x in named.items():
         edge = graph.edge_of(x)
         if edge is None:
             raise ValueError(
-                f"grad: xs[{position}] is not an array that is recorded. Call its attach_grad() "
+                f"grad: xs[{key!r}] is not an array that is recorded. Call its attach_grad() "
                 "before the forward pass."
             )
         targets.append((x, edge))
@@ -107,7 +119,7 @@ def grad(
                 gradient = copying.copy(gradient)
             taken.add(gradient._chunk)
             results.append(gradient)
-        return results
+        return dict(zip(named, results, strict=True)) if mappings.is_by_name(xs) else results
 
 
 def _is_read_only(x: Array) -> bool:

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import dispatch, dtypes, fperrors, geometry, host, placement, storage, submission
+from aarray.core import (
+    dispatch,
+    dtypes,
+    fperrors,
+    geometry,
+    host,
+    mappings,
+    placement,
+    storage,
+    submission,
+)
 from aarray.core.chunk import Chunk, Ref, may_overlap
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
@@ -23,6 +33,7 @@ from aarray.ops.elementwise.typing_rules import ALL, promoted
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 COPY = Elementwise("copy", None, promoted(ALL), grad=Rule(lambda g: g), code=Code("{0}", "{0}"))
 
@@ -106,25 +117,48 @@ def _source(name: str, target: Array, value: Any) -> Array:
 
 
 def assign(
-    targets: Iterable[Array], sources: Iterable[Any], req: str = "write"
+    targets: Iterable[Array] | Mapping[Any, Array],
+    sources: Iterable[ArrayLike] | Mapping[Any, ArrayLike],
+    req: str = "write",
 ) -> engine.Task[None]:
     """Write, or add, each source to its target: all as one operation, or none.
 
     Every source is read before any target changes. If a source has failed, the task raises and
     the targets stay as they were.
+
+    Parameters
+    ----------
+    targets, sources
+        Two lists of one length, or two mappings with the same keys in any order. Each source
+        broadcasts to its target.
+    req
+        "write" or "add".
+
+    Raises
+    ------
+    ValueError, TypeError
+        At the call, if the sources do not fit the targets.
     """
     if req not in ("write", "add"):
         raise ValueError(f"assign: req must be 'write' or 'add', not {req!r}")
     if is_array(targets) or is_array(sources) or isinstance(sources, np.ndarray):
         raise TypeError("assign: takes lists, as in assign([target], [source])")
-    targets, values = list(targets), list(sources)
+    if mappings.is_by_name(targets) and mappings.is_by_name(sources):
+        calls = [f"assign, for {name!r}" for name in targets]
+        values = mappings.values_for("assign", "the sources", targets, sources)
+        targets = list(targets.values())
+    elif any(mappings.is_by_name(each) and each for each in (targets, sources)):
+        raise TypeError("assign: takes two lists or two mappings, and not one of each")
+    else:
+        targets, values = list(targets), list(sources)
+        calls = ["assign"] * len(targets)
     if len(targets) != len(values):
         raise ValueError(f"assign: got {len(targets)} targets but {len(values)} sources")
     pairs = []
-    for target, value in zip(targets, values, strict=True):
-        source = fitted("assign", _source("assign", target, value), target.shape)
+    for call, target, value in zip(calls, targets, values, strict=True):
+        source = fitted(call, _source(call, target, value), target.shape)
         if req == "add":
-            dtypes.promote("assign", (target.dtype, source.dtype))
+            dtypes.promote(call, (target.dtype, source.dtype))
         pairs.append((target, source))
     placement.require_together("assign", targets)
     placed = placement.together("assign", [source for _, source in pairs], placement.home(targets))
