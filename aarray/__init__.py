@@ -92,7 +92,7 @@ from aarray_engine import (
 )
 
 if _typing.TYPE_CHECKING:
-    from aarray import distributed, serve, testing
+    from aarray import distributed, optim, serve, testing
 
 __version__ = "0.1.0"
 ndarray = Array
@@ -177,6 +177,7 @@ __all__ = [
     "ndarray",
     "newaxis",
     "nn",
+    "optim",
     "pi",
     "priority",
     "profile",
@@ -240,6 +241,6 @@ _cuda.register()
 def __getattr__(name: str) -> _Any:
     if name == "bfloat16":
         return _dtypes.bfloat16().type
-    if name in ("distributed", "serve", "testing"):  # On first use: asyncio is slow to import.
+    if name in ("distributed", "optim", "serve", "testing"):  # On first use, for a quick import.
         return _importlib.import_module(f"aarray.{name}")
     raise AttributeError(f"module 'aarray' has no attribute {name!r}")

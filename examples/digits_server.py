@@ -30,19 +30,20 @@ rng = aa.random.Generator(seed=0)
 frequencies = rng.normal(scale=0.05, size=(PIXELS, FEATURES))
 phases = rng.uniform(0, 2 * math.pi, size=FEATURES)
 weights = aa.zeros((FEATURES, CLASSES))
+optimiser = aa.optim.SGD([weights], LEARNING_RATE)
 
 
 def features_of(images: aa.Array) -> aa.Array:
     return math.sqrt(2 / FEATURES) * aa.cos(images @ frequencies + phases)
 
 
-def descent_step(start: aa.Array, images: aa.Array, labels: aa.Array) -> aa.Array:
-    """What to add to the weights `start` to lower their cross-entropy on these images."""
+def gradient_at(start: aa.Array, images: aa.Array, labels: aa.Array) -> aa.Array:
+    """The gradient of the mean cross-entropy on these images, at the weights `start`."""
     features = features_of(images)
     scores = features @ start
     odds = aa.exp(scores - aa.max(scores, axis=1, keepdims=True))
-    errors = aa.one_hot(labels, CLASSES) - odds / aa.sum(odds, axis=1, keepdims=True)
-    return features.T @ (LEARNING_RATE / len(labels) * errors)
+    errors = odds / aa.sum(odds, axis=1, keepdims=True) - aa.one_hot(labels, CLASSES)
+    return features.T @ (errors / len(labels))
 
 
 # The requests. The bounds on a pixel also keep out NaN, infinities and values that overflow.
@@ -93,12 +94,12 @@ async def predict(request: Request) -> Response:
 
 async def learn(request: Request) -> Response:
     lesson = await parse(request, Lesson)
-    # Reads and writes of the weights wait in one line, so nothing slow may join it. The step is
-    # computed from a copy, and is awaited before its write is queued.
+    # Reads and writes of the weights wait in one line, so nothing slow may join it. The gradient
+    # is computed from a copy, and is awaited before the step is queued.
     start = weights.copy()
     with aa.priority(-1):  # Predictions get a free worker first.
-        step = await descent_step(start, aa.asarray(lesson.images), aa.asarray(lesson.labels))
-    written, version = aa.assign([weights], [step], req="add"), weights.version
+        gradient = await gradient_at(start, aa.asarray(lesson.images), aa.asarray(lesson.labels))
+    written, version = optimiser.step([gradient]), weights.version
     await written
     return JSONResponse({"version": version})
 

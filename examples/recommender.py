@@ -16,7 +16,7 @@ from tqdm import tqdm
 import aarray as aa
 
 USERS, ITEMS, WIDTH = 1_000_000, 500, 16
-LEARNING_RATE, DECAY = 0.06, 0.02
+LEARNING_RATE, DECAY = 0.03, 0.02
 
 
 class Recommender:
@@ -27,6 +27,7 @@ class Recommender:
         self.tables = [self.users, self.items]
         for table in self.tables:
             table.attach_grad("null")  # No shared `.grad`: each step asks for its own.
+        self.optimiser = aa.optim.SGD(self.tables, LEARNING_RATE)
 
     def rows(self, users: ArrayLike, items: ArrayLike) -> tuple[aa.Array, aa.Array]:
         return (
@@ -39,9 +40,9 @@ class Recommender:
             tastes, traits = self.rows(users, items)
             errors = (tastes * traits).sum(1) - ratings
             loss = (errors**2).sum() + DECAY * (tastes**2 + traits**2).sum()
-        # Awaited before the write is queued, so that readers never wait for the arithmetic.
-        gradients = aa.autograd.grad(loss, self.tables, head=-LEARNING_RATE / 2)
-        await aa.assign(self.tables, await asyncio.gather(*gradients), req="add")
+        # Awaited before the step is queued, so that readers never wait for the backward pass.
+        gradients = await asyncio.gather(*aa.autograd.grad(loss, self.tables))
+        await self.optimiser.step(gradients)
 
     async def predict(self, users: ArrayLike, items: ArrayLike) -> NDArray[np.float32]:
         tastes, traits = self.rows(users, items)

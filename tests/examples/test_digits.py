@@ -36,14 +36,14 @@ async def test_a_prediction_sees_the_lessons_before_it(client):
 
 
 async def test_no_concurrent_step_is_lost(server, client):
-    server["descent_step"] = lambda start, images, labels: aa.ones_like(start)
+    server["gradient_at"] = lambda start, *_: aa.full_like(start, -1 / server["LEARNING_RATE"])
     answers = await asyncio.gather(*(client.post("/learn", json=LESSON) for _ in range(20)))
     assert sorted(answer.json()["version"] for answer in answers) == list(range(1, 21))
     assert (await server["weights"].numpy() == 20).all()
 
 
 async def test_a_slow_step_delays_neither_predictions_nor_other_learners(server, client, gate):
-    descent_step, started = server["descent_step"], threading.Event()
+    gradient_at, started = server["gradient_at"], threading.Event()
 
     def stall(values):
         started.set()
@@ -51,11 +51,11 @@ async def test_a_slow_step_delays_neither_predictions_nor_other_learners(server,
         return values
 
     def slow_once(start, images, labels):
-        server["descent_step"] = descent_step
+        server["gradient_at"] = gradient_at
         stalled = aa.apply(stall, start, shape=start.shape, dtype=start.dtype)
-        return descent_step(stalled, images, labels)
+        return gradient_at(stalled, images, labels)
 
-    server["descent_step"] = slow_once
+    server["gradient_at"] = slow_once
     slow = asyncio.create_task(client.post("/learn", json=LESSON))
     await asyncio.to_thread(started.wait)
 
