@@ -4,10 +4,12 @@ BIN := $(VENV)/bin
 # The extra for the CUDA version that nvidia-smi shows.
 CUDA ?= cuda13
 GPU_VENV ?= .venv-$(CUDA)
+# The extra that `make bench` installs.
+BENCH ?= bench
 # How long each timed part of `make soak` runs.
 MINUTES ?= 10
 
-.PHONY: test test-floats test-gpu test-cupy soak demo bench bench-gpu lint
+.PHONY: test test-floats test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
@@ -34,8 +36,12 @@ demo: $(VENV)/.demo
 	$(BIN)/python examples/digits_demo.py
 
 # These two variables pin OpenBLAS to an older, slower kernel, which would flatter aarray.
-bench: $(VENV)/.bench
+bench: $(VENV)/.$(BENCH)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+
+# It has an environment of its own, since transformers needs an older tokenizers.
+bench-decoding:
+	$(MAKE) bench VENV=.venv-decoding BENCH=bench-decoding ONLY=decoding
 
 bench-gpu: $(GPU_VENV)/.installed
 	$(GPU_VENV)/bin/python -m benchmarks.gpu
