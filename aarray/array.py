@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, SupportsIndex
+from typing import Any, Never, SupportsIndex
 
 import numpy as np
 
@@ -188,8 +188,9 @@ class Array(Handle):
         """The same elements in another shape: a view if it can be."""
         return views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
 
-    def view(self, dtype: Any = None) -> Array:
-        """The same bytes, seen as `dtype`."""
+    def view(self, dtype: Any = None, *refused: Never) -> Array:
+        """The same bytes, seen as `dtype`. For another shape, use `reshape`."""
+        views.refuse_shape_for_dtype(dtype, *refused)
         return views.reinterpret(self, dtype)
 
     @property
@@ -203,7 +204,12 @@ class Array(Handle):
         return views.matrix_transpose(self)
 
     def transpose(self, *axes: Any) -> Array:
-        """The view with the axes in this order, or reversed."""
+        """The view with the axes in this order, or reversed. To exchange two, use `swapaxes`."""
+        if len(axes) == 2 != self.ndim:
+            raise ValueError(
+                f"transpose: takes the order of all the axes of shape {self.shape}, as in NumPy. "
+                f"To exchange two, as PyTorch does, write x.swapaxes{axes}"
+            )
         return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self) -> Array:

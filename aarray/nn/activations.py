@@ -1,9 +1,9 @@
-"""Activations, each one elementwise operator so that it fuses, and dropout."""
+"""Activations, which are elementwise operators or made of them so that they fuse, and dropout."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from aarray.ops.elementwise import arithmetic, typing_rules
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 #: The tanh form of gelu is x (1 + tanh(x (LINEAR_TERM + CUBIC_TERM x²))) / 2.
 LINEAR_TERM = math.sqrt(2 / math.pi)
@@ -209,6 +210,77 @@ def gelu(input: Any, approximate: str = "none") -> Array:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
     return dispatch.elementwise(GELU if approximate == "none" else TANH_GELU, (input,))
+
+
+def halves(x: Array) -> tuple[Array, Array]:
+    """The parts of `x` above and below zero. At zero the gradient goes to the second."""
+    return relu(x), x.clip(None, 0)
+
+
+def _rectified(name: str, input: Any, below: Callable[[Array], Array], inplace: bool) -> Array:
+    (x,), dtype = floats(name, input)
+    out = _target(name, input, inplace)
+    high, low = halves(composing.widened(x.copy() if inplace else x))  # The tape keeps its input.
+    return composing.delivered(name, high + below(low), dtype, out)
+
+
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
+    """`input` above zero, and elsewhere `negative_slope * input`.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    negative_slope
+        The slope at zero and below.
+    inplace
+        Write the result over `input`, which must be an `Array`.
+    """
+    slope = as_real("leaky_relu", "negative_slope", negative_slope)
+    return _rectified("leaky_relu", input, lambda low: low * slope, inplace)
+
+
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
+    """`input` above zero, and elsewhere `alpha * (exp(input) - 1)`.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    alpha
+        Far below zero, the result tends to `-alpha`.
+    inplace
+        Write the result over `input`, which must be an `Array`.
+    """
+    scale = as_real("elu", "alpha", alpha)
+    return _rectified("elu", input, lambda low: aa.expm1(low) * scale, inplace)
+
+
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Array:
+    """`log(1 + exp(beta * input)) / beta`, a smooth `relu`.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    beta
+        The greater it is, the sharper the bend.
+    threshold
+        Where `beta * input` is above it, the result is `input`.
+
+    Raises
+    ------
+    ValueError
+        If `beta` is 0.
+    """
+    (x,), dtype = floats("softplus", input)
+    beta, threshold = as_real("softplus", "beta", beta), as_real("softplus", "threshold", threshold)
+    if not beta:
+        raise ValueError("softplus: beta must not be 0")
+    x = composing.widened(x)
+    high, low = halves(scaled := x * beta)
+    smooth = (high + aa.log1p(aa.exp(low - high))) / beta
+    return composing.cast(aa.where(scaled > threshold, x, smooth), dtype)
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Array:

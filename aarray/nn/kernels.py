@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -39,7 +40,9 @@ def require_shape(name: str, what: str, x: Array, shape: Shape) -> None:
         raise ValueError(f"{name}: {what} must have shape {shape}, not {x.shape}")
 
 
-def as_real(name: str, what: str, given: Any, low: float, high: float) -> float:
+def as_real(
+    name: str, what: str, given: Any, low: float = -math.inf, high: float = math.inf
+) -> float:
     if not isinstance(given, numbers.Real) or isinstance(given, bool):
         raise TypeError(f"{name}: {what} must be a number, not {given!r}")
     if not low <= float(given) <= high:

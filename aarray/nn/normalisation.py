@@ -20,7 +20,7 @@ from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike, ShapeLike
+    from aarray.core.types import ArrayLike, Axis, ShapeLike
 
 
 @widely
@@ -211,8 +211,13 @@ def layer_norm(
     return dispatch.call(LAYER_NORM, (x, *affine), x.shape, dtype, parameters)
 
 
+def _rms_norm(backend: Backend, *inputs: Buffer, out: Buffer, **parameters: Any) -> None:
+    if not backend.try_native(RMS_NORM, *inputs, out=out, **parameters):
+        _rms_norm_by_tiles(backend, *inputs, out=out, **parameters)
+
+
 @widely
-def _rms_norm(
+def _rms_norm_by_tiles(
     backend: Backend, x: Buffer, weight: Buffer = None, *, out: Buffer, axes: int, eps: float
 ) -> None:
     xp, width = backend.xp, math.prod(out.shape[-axes:])
@@ -246,7 +251,12 @@ def _rms_norm_grad(
 
 #: Its inputs are x and any weight. It normalises the last `axes` axes.
 RMS_NORM = Op(
-    "rms_norm", _rms_norm, cost=6, fills=True, grad=JointRule(_rms_norm_grad, INPUTS, WANTED)
+    "rms_norm",
+    _rms_norm,
+    cost=6,
+    fills=True,
+    primitive=Primitive.RMS_NORM,
+    grad=JointRule(_rms_norm_grad, INPUTS, WANTED),
 )
 
 
@@ -283,3 +293,77 @@ def rms_norm(
         eps = float(np.finfo(dtypes.accumulator(dtype)).eps)
     parameters = {"axes": len(shape), "eps": as_real(name, "eps", eps, 0, math.inf)}
     return dispatch.call(RMS_NORM, (x, *scales), x.shape, dtype, parameters)
+
+
+def group_norm(
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    """Give each group of channels of each example a mean of 0 and a variance of 1.
+
+    Parameters
+    ----------
+    input
+        Real floats of shape (N, C, ...).
+    num_groups
+        The number of groups, each of neighbouring channels.
+    weight, bias
+        A scale and an offset for each channel, which are applied afterwards.
+    eps
+        Added to the variance.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or `num_groups` does not divide C.
+    """
+    name = "group_norm"
+    (x, *affine), dtype = floats(name, input, *present(weight, bias))
+    groups = geometry.as_integer(name, "num_groups", num_groups)
+    if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
+        raise ValueError(
+            f"{name}: input must have shape (N, C, ...), with C a multiple of "
+            f"num_groups={groups}, not {x.shape}"
+        )
+    for what, vector in zip(("weight", "bias")[weight is None :], affine, strict=False):
+        require_shape(name, what, vector, x.shape[1:2])
+    eps, width = as_real(name, "eps", eps, 0, math.inf), math.prod(x.shape[1:]) // groups
+    rows = composing.cast(x, dtypes.accumulator(dtype)).reshape(len(x), groups, width)
+    y = layer_norm(rows, width, eps=eps).reshape(x.shape)
+    for step, vector in zip((aa.multiply, aa.add)[weight is None :], affine, strict=False):
+        y = step(y, vector.reshape(vector.shape + (1,) * (x.ndim - 2)))
+    return composing.cast(y, dtype)
+
+
+def normalize(
+    input: ArrayLike, p: float = 2.0, dim: Axis = 1, eps: float = 1e-12, out: Array | None = None
+) -> Array:
+    """Divide `input` by its norm along `dim`.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    p
+        The order of the norm.
+    dim
+        The axis or axes of each vector.
+    eps
+        The least divisor, so that a vector of zeros stays one.
+    out
+        An array to overwrite and return.
+
+    Raises
+    ------
+    ValueError
+        If `input` has no axis `dim`, or `eps` is negative.
+    """
+    name = "normalize"
+    (x,), dtype = floats(name, input)
+    p, eps = as_real(name, "p", p), as_real(name, "eps", eps, 0, math.inf)
+    axes, x = geometry.as_axes(name, dim, x.ndim), composing.widened(x)
+    norm = aa.linalg.vector_norm(x, axis=axes, keepdims=True, ord=p)
+    return composing.delivered(name, x / norm.clip(eps), dtype, out)

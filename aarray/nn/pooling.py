@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import aarray as aa
 from aarray.core import dispatch, geometry
@@ -20,6 +20,7 @@ from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, ShapeLike
 
 
 def _planes(x: Buffer) -> Buffer:
@@ -190,15 +191,20 @@ def winners(x: Array, y: Array, window: Slides) -> Array:
 
 
 def _checked(
-    name: str, input: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+    name: str,
+    axes: int,
+    input: Any,
+    size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
 ) -> tuple[Array, Slides]:
     (x,), _ = floats(name, input)
-    sliding.require_pictures(name, x)
-    size, padding = (
-        sliding.pair(name, "kernel_size", size, 1),
-        sliding.pair(name, "padding", padding, 0),
-    )
-    if 2 * padding[0] > size[0] or 2 * padding[1] > size[1]:
+    x = sliding.as_pictures(name, x, axes)
+    size = sliding.per_axis(name, "kernel_size", size, 1, axes)
+    padding = sliding.per_axis(name, "padding", padding, 0, axes)
+    if 2 * padding[0] > size[0] or 2 * padding[-1] > size[-1]:
         raise ValueError(f"{name}: padding {padding} is more than half of kernel_size {size}")
     if stride is None or (isinstance(stride, list | tuple) and not stride):
         stride = size
@@ -215,7 +221,7 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """Each window's maximum. With `return_indices`, also where in its flat plane it first is."""
-    x, window = _checked("max_pool2d", input, kernel_size, stride, padding, dilation, ceil_mode)
+    x, window = _checked("max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode)
     y = launch(MAX_POOL2D, x, (window[0].count, window[1].count), window=window)
     return (y, winners(x, y, window)) if return_indices else y
 
@@ -230,7 +236,7 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Array:
     """Each window's mean."""
-    x, window = _checked("avg_pool2d", input, kernel_size, stride, padding, 1, ceil_mode)
+    x, window = _checked("avg_pool2d", 2, input, kernel_size, stride, padding, 1, ceil_mode)
     divisor = divisor_override
     if divisor is not None:
         divisor = geometry.as_integer("avg_pool2d", "divisor_override", divisor)
@@ -244,13 +250,117 @@ def avg_pool2d(
 
 def adaptive_avg_pool2d(input: Any, output_size: Any) -> Array:
     """The means of a grid of `output_size` windows. A length of None is that of the input."""
-    name = "adaptive_avg_pool2d"
+    return _adaptive("adaptive_avg_pool2d", 2, input, output_size)
+
+
+def _adaptive(name: str, axes: int, input: Any, output_size: Any) -> Array:
     (x,), _ = floats(name, input)
-    sliding.require_pictures(name, x)
-    if isinstance(output_size, list | tuple) and len(output_size) == 2:
-        lengths = zip(output_size, x.shape[-2:], strict=True)
+    pictures = sliding.as_pictures(name, x, axes)
+    if isinstance(output_size, list | tuple) and len(output_size) == axes:
+        lengths = zip(output_size, x.shape[-axes:], strict=True)
         output_size = [own if given is None else given for given, own in lengths]
-    size = sliding.pair(name, "output_size", output_size, 1)
-    if size == (1, 1):
-        return reductions.mean(x, (-2, -1), keepdims=True)
-    return launch(ADAPTIVE_POOL2D, x, size)
+    size = sliding.per_axis(name, "output_size", output_size, 1, axes)
+    if max(size) == 1:
+        return reductions.mean(x, (-2, -1)[-axes:], keepdims=True)
+    return sliding.from_pictures(launch(ADAPTIVE_POOL2D, pictures, (1, *size)[-2:]), axes)
+
+
+@overload
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Array: ...
+@overload
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[Array, Array]: ...
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Array | tuple[Array, Array]:
+    """The maximum of each window along signals.
+
+    Parameters
+    ----------
+    input
+        Signals (N, C, L) or (C, L).
+    kernel_size, stride, dilation
+        A window's elements, the distance between windows (by default `kernel_size`), and that
+        between a window's elements.
+    padding
+        How far windows may reach past each end.
+    ceil_mode
+        Keep a last window that overhangs the padding.
+    return_indices
+        Also give where in its signal each maximum first is.
+
+    Raises
+    ------
+    ValueError
+        If no window fits, or `padding` is more than half of `kernel_size`.
+    """
+    x, window = _checked("max_pool1d", 1, input, kernel_size, stride, padding, dilation, ceil_mode)
+    y = launch(MAX_POOL2D, x, (1, window[1].count), window=window)
+    return (y[..., 0, :], winners(x, y, window)[..., 0, :]) if return_indices else y[..., 0, :]
+
+
+def avg_pool1d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Array:
+    """The mean of each window along signals.
+
+    Parameters
+    ----------
+    input, kernel_size, stride, padding, ceil_mode
+        As for `max_pool1d`.
+    count_include_pad
+        Count the padding as zeros in the means.
+
+    Raises
+    ------
+    ValueError
+        If no window fits, or `padding` is more than half of `kernel_size`.
+    """
+    x, window = _checked("avg_pool1d", 1, input, kernel_size, stride, padding, 1, ceil_mode)
+    size, padded = (1, window[1].count), bool(count_include_pad)
+    return launch(AVG_POOL2D, x, size, window=window, padded=padded, divisor=None)[..., 0, :]
+
+
+def adaptive_avg_pool1d(input: ArrayLike, output_size: ShapeLike) -> Array:
+    """The means of windows that are spread evenly along signals.
+
+    Parameters
+    ----------
+    input
+        Signals (N, C, L) or (C, L).
+    output_size
+        The number of windows.
+
+    Raises
+    ------
+    ValueError
+        If `input` has another shape, or `output_size` is below 1.
+    """
+    return _adaptive("adaptive_avg_pool1d", 1, input, output_size)

@@ -1,4 +1,4 @@
-"""The geometry of a window that slides over pictures."""
+"""The geometry of a window that slides over pictures. A signal is a picture of one row."""
 
 from __future__ import annotations
 
@@ -48,21 +48,37 @@ class Slide(NamedTuple):
 Slides = tuple[Slide, Slide]
 
 
-def pair(name: str, what: str, given: Any, least: int) -> tuple[int, int]:
+#: The path down a picture of one row.
+_ONE_ROW = Slide(1, 1, 1, 1, 0, 0, 1)
+#: The names of the axes that a window slides along, by their number.
+AXES = {1: "L", 2: "H, W"}
+
+
+def per_axis(name: str, what: str, given: Any, least: int, axes: int) -> tuple[int, ...]:
     values = (given,) if type(given) is int else geometry.as_integers(name, what, given)
-    if len(values) not in (1, 2) or min(values) < least:
-        raise ValueError(
-            f"{name}: {what} must be one or two integers of at least {least}, not {given!r}"
-        )
-    return values[0], values[-1]
+    if len(values) not in (1, axes) or min(values) < least:
+        many = "one integer" if axes == 1 else f"1 or {axes} integers"
+        raise ValueError(f"{name}: {what} must be {many} of at least {least}, not {given!r}")
+    return values * (axes // len(values))
 
 
-def require_pictures(name: str, x: Array) -> None:
-    if x.ndim not in (3, 4) or 0 in x.shape[-2:]:
+def as_pictures(name: str, x: Array, axes: int) -> Array:
+    """The input of an operator on this many `axes`, checked, and with two."""
+    if x.ndim - axes not in (1, 2) or 0 in x.shape[-axes:]:
+        own = AXES[axes]
         raise ValueError(
-            f"{name}: input must have shape (N, C, H, W) or (C, H, W), with H and W above 0, "
+            f"{name}: input must have shape (N, C, {own}) or (C, {own}), with {own} above 0, "
             f"not {x.shape}"
         )
+    return x if axes == 2 else x[..., None, :]
+
+
+def from_pictures(y: Array, axes: int) -> Array:
+    return y if axes == 2 else y[..., 0, :]
+
+
+def as_window(slides: list[Slide]) -> Slides:
+    return slides[0] if len(slides) == 2 else _ONE_ROW, slides[-1]
 
 
 def window_over(
@@ -75,10 +91,12 @@ def window_over(
     ceil_mode: bool = False,
 ) -> Slides:
     """A `padding` of None keeps the size of the pictures, with any odd element at the end."""
-    strides, dilations = pair(name, "stride", stride, 1), pair(name, "dilation", dilation, 1)
-    pads = None if padding is None else pair(name, "padding", padding, 0)
+    axes = len(size)
+    strides = per_axis(name, "stride", stride, 1, axes)
+    dilations = per_axis(name, "dilation", dilation, 1, axes)
+    pads = None if padding is None else per_axis(name, "padding", padding, 0, axes)
     slides = []
-    for axis, length in enumerate(x.shape[-2:]):
+    for axis, length in enumerate(x.shape[-axes:]):
         step, span = strides[axis], (size[axis] - 1) * dilations[axis] + 1
         before, after = (pads[axis], pads[axis]) if pads else ((span - 1) // 2, span // 2)
         count = (length + before + after - span + (step - 1 if ceil_mode else 0)) // step + 1
@@ -86,8 +104,40 @@ def window_over(
             count -= 1  # A window may not start in the padding at the end.
         if count < 1:
             raise ValueError(
-                f"{name}: a window of {size} with dilation {dilations} does not fit pictures of "
-                f"{x.shape[-2:]} with padding {pads}"
+                f"{name}: a window of {size} with dilation {dilations} does not fit lengths of "
+                f"{x.shape[-axes:]} with padding {pads}"
             )
         slides.append(Slide(length, size[axis], step, dilations[axis], before, after, count))
-    return slides[0], slides[1]
+    return as_window(slides)
+
+
+def window_giving(
+    name: str,
+    y: Array,
+    size: tuple[int, ...],
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    dilation: Any,
+) -> Slides:
+    """The window that has a position for each element of `y`, for a transposed convolution."""
+    axes, slides = len(size), []
+    for count, taps, step, pad, extra, gap in zip(
+        y.shape[-axes:],
+        size,
+        per_axis(name, "stride", stride, 1, axes),
+        per_axis(name, "padding", padding, 0, axes),
+        per_axis(name, "output_padding", output_padding, 0, axes),
+        per_axis(name, "dilation", dilation, 1, axes),
+        strict=True,
+    ):
+        if extra >= max(step, gap):
+            raise ValueError(
+                f"{name}: output_padding {extra} must be less than stride {step} or dilation {gap}"
+            )
+        length = (count - 1) * step + (taps - 1) * gap + 1 - 2 * pad + extra
+        if length < 1:
+            raise ValueError(f"{name}: padding {pad} leaves the result a length of {length}")
+        after = pad - max(extra - step + 1, 0)  # There must be no room for another position.
+        slides.append(Slide(length, taps, step, gap, pad, after, count))
+    return as_window(slides)

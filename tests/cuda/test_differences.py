@@ -114,6 +114,13 @@ def test_a_sampler_has_its_moments_and_follows_its_seed(name):
     assert (first == again).all() and (first != other).any()
 
 
+def test_categorical_draws_from_each_row():
+    logits = aa.broadcast_to(aa.asarray([0, -INF, math.log(3)]), (4000, 3))
+    drawn = aa.random.Generator(0).categorical(logits)
+    assert drawn.device == logits.device and set(values(drawn)) == {0, 2}
+    assert_moments(values(drawn), 1.5, 0.75)
+
+
 def test_seeding_a_device_leaves_the_others_alone():
     aa.random.seed(1)
     first = {device: values(aa.random.random(4, device=device)) for device in ("cpu", "cuda:0")}

@@ -49,7 +49,45 @@ ATTENTION = "scaled_dot_product_attention"
 #: The second query may see nothing.
 SEEN = Constant(np.array([[1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]], bool))
 
+BINARY = "binary_cross_entropy_with_logits"
+
 CALLS = [
+    Call("conv1d", r(2, 4, 7), r(2, 2, 3), r(2), stride=2, padding=3, dilation=2, groups=2),
+    Call("conv1d", r(2, 5), r(3, 2, 3), padding="same"),
+    Call("conv_transpose1d", r(2, 2, 4), r(2, 3, 3), r(3), stride=2, padding=1, output_padding=1),
+    Call("conv_transpose1d", r(2, 4), r(2, 1, 2), output_padding=2, dilation=3),
+    Call("conv_transpose2d", r(4, 2, 3), r(4, 1, 3, 2), r(2), (2, 3), (1, 0), (0, 2), 2, (1, 2)),
+    Call("max_pool1d", r(2, 2, 8), 3, 2, 1, dilation=2, ceil_mode=True, return_indices=True),
+    Call("avg_pool1d", r(2, 2, 6), 3, 2, 1, ceil_mode=True, count_include_pad=False),
+    Call("adaptive_avg_pool1d", r(2, 7), 3),
+    Call("adaptive_avg_pool1d", r(2, 2, 3), 1),
+    Call("group_norm", r(2, 4, 3), 2, r(4), r(4)),
+    Call("group_norm", r(2, 6), 2, r(6), eps=0.1),
+    Call("normalize", r(2, 3, 2)),
+    Call("normalize", r(4, 3), p=3, dim=-1, eps=1.2),
+    Call("interpolate", r(1, 2, 3, 5), size=(7, 2)),
+    Call("interpolate", r(1, 2, 5), scale_factor=1.7, mode="linear"),
+    Call("interpolate", r(1, 1, 5), scale_factor=1.7, mode="linear", recompute_scale_factor=True),
+    Call("interpolate", r(2, 1, 3, 5), size=4, mode="bilinear", align_corners=True),
+    Call("interpolate", r(1, 1, 2, 3, 4), scale_factor=(2.0, 1.0, 0.6), mode="trilinear"),
+    Call("leaky_relu", r(3, 4), 0.2),
+    Call("elu", r(3, 4), 0.7),
+    Call("softplus", r(3, 4), 2, 1.5),
+    Call("nll_loss", r(2, 3, 4), classes(2, 4), Constant(positive(3)), ignore_index=1),
+    Call("nll_loss", r(3), classes(), reduction="none"),
+    Call("mse_loss", r(2, 3), r(2, 3)),
+    Call("mse_loss", r(2, 3), r(2, 3), None, None, "mean", Constant(positive(2, 3))),
+    Call(BINARY, r(2, 3), positive(2, 3) / 2),
+    Call(
+        BINARY,
+        r(2, 3),
+        positive(2, 3) / 2,
+        Constant(positive(2, 1)),
+        None,
+        None,
+        "none",
+        Constant(positive(3)),
+    ),
     Call("conv2d", r(3, 2, 5, 6), r(3, 2, 3, 3), r(3), padding=1),
     Call(
         "conv2d",

@@ -5,12 +5,44 @@ import pytest
 
 import aarray as aa
 from aarray import nn
-from tests.nn.calls import ATTENTION
+from tests.nn.calls import ATTENTION, BINARY
 from tests.support.checks import values
 
 X, W, M, V = (np.ones(shape, "f4") for shape in [(2, 4, 5, 5), (6, 4, 3, 3), (2, 4), 4])
 
 MISTAKES = [
+    ("conv1d", (X, W[0]), {}, ValueError, r"\(N, C, L\).*not \(2, 4, 5, 5\)"),
+    ("conv1d", (M, W), {}, ValueError, "weight must have three axes"),
+    ("conv1d", (M, W[0]), {}, ValueError, r"input \(2, 4\) and weight \(4, 3, 3\)"),
+    ("conv1d", (X[0], X[0]), {"stride": (1, 2)}, ValueError, "stride must be one integer"),
+    ("conv_transpose2d", (X, W), {}, ValueError, r"\(C, O / groups"),
+    ("conv_transpose1d", (X[0, :, :4], W[0], V), {}, ValueError, r"bias must have shape \(3,\)"),
+    ("conv_transpose2d", (X, W[:4]), {"output_padding": 1}, ValueError, "output_padding 1"),
+    ("conv_transpose2d", (X, W[:4]), {"padding": 4}, ValueError, "length of -1"),
+    ("max_pool1d", (M, 5), {}, ValueError, "does not fit"),
+    ("avg_pool1d", (M, 2), {"padding": 2}, ValueError, "more than half"),
+    ("adaptive_avg_pool1d", (M, 0), {}, ValueError, "output_size"),
+    ("rms_norm", (X, 4), {}, ValueError, "does not end in"),
+    ("rms_norm", (X, 5, V), {}, ValueError, "weight must have shape"),
+    ("group_norm", (X, 3), {}, ValueError, "num_groups=3"),
+    ("group_norm", (X, 2, None, M), {}, ValueError, "bias must have shape"),
+    ("normalize", (V,), {}, ValueError, "out of bounds"),
+    ("interpolate", (X,), {}, ValueError, "either size or scale_factor"),
+    ("interpolate", (X, 2, 2), {}, ValueError, "either size or scale_factor"),
+    ("interpolate", (X, (1, 2, 3)), {}, ValueError, "size must"),
+    ("interpolate", (X, 2**40), {}, ValueError, "too large"),
+    ("interpolate", (X, None, 0.1), {}, ValueError, r"to \(0, 0\)"),
+    ("interpolate", (X, None, np.nan), {}, ValueError, "scale_factor must"),
+    ("interpolate", (X, 2), {"mode": "linear"}, ValueError, "3 axes"),
+    ("interpolate", (X, 2), {"align_corners": True}, ValueError, "align_corners"),
+    ("interpolate", (X, 2), {"mode": "bicubic"}, NotImplementedError, "bicubic"),
+    ("elu", (V,), {"inplace": True}, TypeError, "needs an Array"),
+    ("softplus", (V, 0), {}, ValueError, "beta"),
+    ("nll_loss", (M, [0]), {}, ValueError, r"shape \(2,\)"),
+    ("nll_loss", (M, [0.0, 1.0]), {}, TypeError, "float"),
+    ("mse_loss", (M, X), {}, ValueError, "broadcast"),
+    (BINARY, (M, V), {}, ValueError, "target must have shape"),
+    (BINARY, (V, V), {"pos_weight": M}, ValueError, "broadcast"),
     ("conv2d", (M, W), {}, ValueError, r"not \(2, 4\)"),
     ("conv2d", (X, M), {}, ValueError, "weight must have four axes"),
     ("conv2d", (X, W, V), {}, ValueError, r"bias must have shape \(6,\)"),
@@ -67,13 +99,14 @@ def test_a_mistake_raises_at_the_call(name, arguments, options, error, words):
         getattr(nn, name)(*arguments, **options)
 
 
+@pytest.mark.parametrize("function", [nn.cross_entropy, nn.nll_loss])
 @pytest.mark.parametrize("weight", [None, V])
 @pytest.mark.parametrize("wrong", [-1, 4])
-def test_a_class_out_of_range_fails_the_loss_and_its_gradient(wrong, weight):
+def test_a_class_out_of_range_fails_the_loss_and_its_gradient(wrong, weight, function):
     x = aa.asarray(M)
     x.attach_grad("null")
     with aa.autograd.record():
-        loss = nn.cross_entropy(x, [0, wrong], weight)
+        loss = function(x, [0, wrong], weight)
     for result in (loss, aa.autograd.grad(loss, x)):
         with pytest.raises(IndexError, match=f"target {wrong} is not one of 4 classes"):
             values(result)

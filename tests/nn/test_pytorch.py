@@ -7,10 +7,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-import skimage.data
 
 import aarray as aa
-from tests.nn.calls import CALLS
+from tests.nn.calls import CALLS, Call, positive, r
 from tests.support import pretrained
 from tests.support.checks import assert_matches, values
 from tests.support.differences import leaves
@@ -25,11 +24,20 @@ def peer():
         yield lambda name, *arguments: process.submit(run, name, *arguments).result()
 
 
-@pytest.mark.parametrize("call", CALLS, ids=str)
+#: PyTorch has these outside `torch.nn.functional`.
+ARRAY_CALLS = [
+    Call("topk", r(3, 40), 2),
+    Call("topk", r(5, 3), 4, dim=0, largest=False, sorted=True),
+    Call("rsqrt", positive(4)),
+    Call("logsumexp", 400 * r(2, 3, 4), dim=(0, 2), keepdim=True),
+]
+
+
+@pytest.mark.parametrize("call", CALLS + ARRAY_CALLS, ids=str)
 def test_values_and_gradients_match(call, peer):
     xs = leaves(call.operands)
     with aa.autograd.record():
-        found = call(aa.nn, aa.asarray, xs)
+        found = call(aa.nn if hasattr(aa.nn, call.name) else aa, aa.asarray, xs)
         ys = found if isinstance(found, tuple) else (found,)
         loss = (ys[0] ** 2).sum()
     ours = *ys, *aa.autograd.grad(loss, xs)
@@ -40,6 +48,8 @@ def test_values_and_gradients_match(call, peer):
 @pytest.mark.download
 @pytest.mark.parametrize("onednn", [True, False])
 def test_resnet_gives_the_same_logits(onednn, peer):
+    import skimage.data
+
     aa.configure(onednn=onednn)
     file, resnet = pretrained.weights_file(), pretrained.resnet()
     photographs = map(pretrained.encoded, (skimage.data.chelsea(), skimage.data.camera()))

@@ -164,7 +164,7 @@ def test_float32_gelu_is_accurate_everywhere():
 def test_activations_reach_their_limits_without_warnings(dtype):
     x = np.array([-1, 1], dtype) * (np.finfo(dtype).max / 2)
     assert_matches(nn.sigmoid(x), [0, 1], dtype)
-    for function in (nn.relu, nn.silu, nn.gelu, lambda x: nn.gelu(x, "tanh")):
+    for function in (nn.relu, nn.silu, nn.gelu, nn.softplus, lambda x: nn.gelu(x, "tanh")):
         assert_matches(function(x), [0, x[1]], dtype)
         assert_matches(*gradients(function, x), [0, 1], dtype)
 
@@ -191,7 +191,7 @@ def test_an_ignored_row_counts_for_nothing_whatever_it_holds():
     assert_matches(*gradients(lambda x: nn.cross_entropy(x, target), x), [[-0.5, 0.5], [0, 0]])
 
 
-@pytest.mark.parametrize("function", [nn.relu, nn.silu, nn.dropout])
+@pytest.mark.parametrize("function", [nn.relu, nn.silu, nn.leaky_relu, nn.elu, nn.dropout])
 def test_inplace_writes_over_the_input_and_keeps_its_gradient(function):
     def run(x, inplace):
         aa.random.seed(0)
@@ -231,3 +231,66 @@ def test_linear_keeps_a_sparse_input_sparse():
 def test_the_means_of_long_windows_do_not_drift(plane, size):
     found = nn.adaptive_avg_pool2d(aa.full((1, 2, *plane), 200 / 255), size)
     np.testing.assert_allclose(found, np.full((1, 2, *size), 200 / 255), rtol=2e-6)
+
+
+def test_every_call_gives_the_same_when_compiled():
+    def everything(operands):
+        pairs = zip(CALLS, operands, strict=True)
+        return [y for each, xs in pairs for y in results(each(nn, aa.asarray, xs))]
+
+    compiled = aa.compile(everything)
+    for scale in (1, 0.5):
+        operands = [[aa.asarray(x * scale) for x in each.operands] for each in CALLS]
+        for found, expected in zip(compiled(operands), everything(operands), strict=True):
+            assert_matches(found, values(expected), tolerance=64)
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"), [(nn.leaky_relu, 0.01), (nn.elu, 1.0), (nn.softplus, 0.5)]
+)
+def test_the_slope_at_zero(function, slope):
+    assert_matches(*gradients(function, np.zeros(1)), [slope])
+
+
+def test_binary_cross_entropy_of_extreme_scores_and_of_zero():
+    x, target = np.array([-1e4, 1e4, 50, 0]), np.array([1.0, 0, 1, 1])
+
+    def loss(x):
+        return nn.binary_cross_entropy_with_logits(x, target, reduction="none")
+
+    np.testing.assert_allclose(values(loss(x)), [1e4, 1e4, np.exp(-50), np.log(2)], 1e-14)
+    assert_matches(*gradients(loss, x), [-1, 1, 0, -0.5], tolerance=2)
+
+
+def test_nll_loss_ignores_a_row_whatever_it_holds():
+    x, target = np.array([[-1, -np.inf], [np.nan, 1]]), [0, -100]
+    assert_matches(nn.nll_loss(x, target), 1.0)
+    assert_matches(*gradients(lambda x: nn.nll_loss(x, target), x), [[-1.0, 0], [0, 0]])
+
+
+def test_mse_loss_warns_when_it_broadcasts():
+    with pytest.warns(UserWarning, match=r"input \(2, 1\) and target \(2,\) differ"):
+        assert_matches(nn.mse_loss(aa.zeros((2, 1)), aa.asarray([1, 3])), 5, "f4")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_rms_norm_takes_a_narrow_weight_and_squares_in_float32(dtype):
+    x, weight = 1000 * r(1, 6).astype("f4"), aa.asarray(r(6), dtype)
+    expected = nn_reference.rms_norm(x, (6,), values(weight).astype("f4"))
+    assert_matches(nn.rms_norm(x, 6, weight), expected, "f4", 4)
+    assert_matches(nn.rms_norm(aa.asarray(x, dtype), 6, weight), expected, dtype, 2)
+
+
+def test_vectors_of_zeros_are_normalised_to_zeros():
+    zeros = np.zeros((1, 2), "f2")
+    assert_matches(nn.rms_norm(zeros, 2), zeros)
+    assert_matches(nn.normalize(zeros), zeros)
+    assert_matches(*gradients(lambda x: nn.normalize(x, eps=0.5), zeros), zeros + 2)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_interpolating_to_the_same_size_copies(mode):
+    x = aa.asarray([[[1, np.inf, 2]]])
+    y = nn.interpolate(x, 3, mode=mode)
+    x[...] = 0
+    assert_matches(y, [[[1, np.inf, 2]]], "f4")

@@ -140,3 +140,10 @@ def test_a_long_sum_that_casts_or_is_broadcast_is_accurate():
     np.testing.assert_allclose(float(total), float(tenth) * (1 << 24), 1e-6)
     rows = aa.broadcast_to(aa.full(3, 0.1, dtype="float32"), (100_000, 3))
     np.testing.assert_allclose(rows.sum(0).numpy().result(), 10_000, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_logsumexp_of_extremes_gives_no_warning(dtype):
+    x = np.array([[6e4, -6e4], [-np.inf, -np.inf], [np.inf, 1e3], [-np.inf, 0]], dtype)
+    np.testing.assert_array_equal(aa.logsumexp(x, 1).numpy().result(), x.max(1), strict=True)
+    assert aa.logsumexp(x[:2, :0], 1).tolist().result() == [-np.inf] * 2

@@ -96,6 +96,7 @@ def test_workers_and_mode_do_not_change_values(tiny_blocks):
         rng = aa.random.Generator(7)
         drawn = [getattr(rng, name)(*row[0], 30) for name, row in SAMPLERS.items()]
         drawn += [rng.permutation(30), rng.shuffle(aa.arange(30)), rng.choice(4, 30, p=WEIGHTS)]
+        drawn.append(rng.categorical(aa.zeros((30, 3))))
         seen.add(b"".join(values(x).tobytes() for x in drawn))
     assert len(seen) == 1
 
@@ -279,3 +280,29 @@ def test_a_mistake_raises_at_the_call_and_shifts_nothing(name, args, options, er
     with pytest.raises(error, match=f"{name}: "):
         getattr(rng, name)(*args, **options)
     assert values(rng.normal()) == values(sample("normal"))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+def test_each_row_of_logits_has_its_own_odds(dtype):
+    logits = np.array([[-np.inf, 0, 1, -np.inf], [202, 200, -200, 201]])
+    odds, count = np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True)), 40_000
+    repeated = aa.broadcast_to(aa.asarray(logits[..., None], dtype), (2, 4, count))
+    drawn = values(aa.random.Generator(0).categorical(repeated, axis=1))
+    assert (drawn.shape, drawn.dtype) == ((2, count), np.int64)
+    shares = np.array([np.bincount(row, minlength=4) for row in drawn]) / count
+    assert (abs(shares - odds) <= 5 * np.sqrt(odds * (1 - odds) / count)).all()
+
+
+@pytest.mark.parametrize("row", [[0, np.nan], [np.inf, 0], [-np.inf, -np.inf]])
+def test_logits_that_give_no_odds_fail_at_the_wait(row):
+    drawn = aa.random.categorical([[0, 0], row])
+    with pytest.raises(ValueError, match=r"categorical: .* must be finite"):
+        values(drawn)
+
+
+def test_a_compiled_categorical_draws_anew_as_plain_calls_do():
+    plain, rng, logits = aa.random.Generator(3), aa.random.Generator(3), aa.zeros((8, 100))
+    compiled = aa.compile(lambda x: rng.categorical(x))
+    drawn = [tuple(values(compiled(logits))) for _ in range(3)]
+    assert drawn == [tuple(values(plain.categorical(logits))) for _ in range(3)]
+    assert len(set(drawn)) == 3

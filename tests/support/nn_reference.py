@@ -175,3 +175,106 @@ def scaled_dot_product_attention(
         odds = np.tril(odds)
     total = odds.sum(-1, keepdims=True)
     return odds / np.where(total, total, 1) @ v
+
+
+def conv1d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    padding = padding if isinstance(padding, str) else (0, padding)
+    options = bias, (1, stride), padding, (1, dilation), groups
+    return conv2d(x[..., None, :], weight[:, :, None], *options)[..., 0, :]
+
+
+def conv_transpose2d(
+    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1
+):
+    stride, padding, dilation = (np.array(two(each)) for each in (stride, padding, dilation))
+    ends = (np.array(x.shape[-2:]) - 1) * stride + (np.array(weight.shape[2:]) - 1) * dilation + 1
+    ends += output_padding
+    y = np.zeros((*x.shape[:-3], weight.shape[1] * groups, *ends))
+    for at in np.ndindex(x.shape[-2:]):
+        for tap in np.ndindex(weight.shape[2:]):
+            pairs = np.split(x[..., *at], groups, -1), np.split(weight[..., *tap], groups)
+            y[..., *(stride * at + dilation * tap)] += np.concatenate([*map(np.dot, *pairs)], -1)
+    y = y[..., *map(slice, padding, ends - padding)]
+    return y if bias is None else y + bias[:, None, None]
+
+
+def conv_transpose1d(
+    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1
+):
+    options = bias, (1, stride), (0, padding), (0, output_padding), groups, (1, dilation)
+    return conv_transpose2d(x[..., None, :], weight[:, :, None], *options)[..., 0, :]
+
+
+def on_one_row(pool):
+    def function(x, size, stride=None, padding=0, **options):
+        found = pool(x[..., None, :], (1, size), (1, stride or size), (0, padding), **options)
+        return tuple(y[..., 0, :] for y in found) if type(found) is tuple else found[..., 0, :]
+
+    return function
+
+
+max_pool1d, avg_pool1d = on_one_row(max_pool2d), on_one_row(avg_pool2d)
+
+
+def adaptive_avg_pool1d(x, output_size):
+    return adaptive_avg_pool2d(x[..., None, :], (1, output_size))[..., 0, :]
+
+
+def group_norm(x, num_groups, weight=None, bias=None, eps=1e-5):
+    groups = [layer_norm(each, each.shape[1:], eps=eps) for each in np.split(x, num_groups, 1)]
+    return np.moveaxis(affine(np.moveaxis(np.concatenate(groups, 1), 1, -1), weight, bias), -1, 1)
+
+
+def normalize(x, p=2, dim=1, eps=1e-12):
+    return x / np.maximum((abs(x) ** p).sum(dim, keepdims=True) ** (1 / p), eps)
+
+
+def interpolate(
+    x, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None
+):
+    lengths = np.array(x.shape[2:])
+    sizes = np.broadcast_to(size or lengths * scale_factor, lengths.shape)
+    for axis, (length, exact) in enumerate(zip(lengths, sizes, strict=True), 2):
+        at, step = np.arange(int(exact)), length / (int(exact) if recompute_scale_factor else exact)
+        if mode == "nearest":
+            x = x.take((at * step).astype(int), axis)
+            continue
+        places = np.linspace(0, length - 1, at.size) if align_corners else (at + 0.5) * step - 0.5
+        shares = [np.interp(places, range(length), unit) for unit in np.eye(length)]
+        x = (x.swapaxes(axis, -1) @ np.array(shares)).swapaxes(axis, -1)
+    return x
+
+
+def leaky_relu(x, negative_slope=0.01):
+    return np.where(x > 0, x, x * negative_slope)
+
+
+def elu(x, alpha=1):
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+def softplus(x, beta=1, threshold=20):
+    return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
+
+
+def reduced(losses, reduction, total):
+    return losses if reduction == "none" else losses.sum() / (total if reduction == "mean" else 1)
+
+
+def nll_loss(x, target, weight=None, ignore_index=-100, reduction="mean"):
+    logs = np.moveaxis(x, min(x.ndim - 1, 1), -1)
+    chosen = (target[..., None] == np.arange(logs.shape[-1])) & (target[..., None] != ignore_index)
+    shares = affine(chosen, weight, None)
+    return reduced(-(shares * logs).sum(-1), reduction, shares.sum())
+
+
+def mse_loss(x, target, size_average=None, reduce=None, reduction="mean", weight=None):
+    total = x.size if weight is None else weight.sum()
+    return reduced(affine((x - target) ** 2, weight, None), reduction, total)
+
+
+def binary_cross_entropy_with_logits(
+    x, target, weight=None, size_average=None, reduce=None, reduction="mean", pos_weight=1
+):
+    losses = -pos_weight * target * np.log(sigmoid(x)) - (1 - target) * np.log(sigmoid(-x))
+    return reduced(affine(losses, weight, None), reduction, x.size)

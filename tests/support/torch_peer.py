@@ -8,7 +8,8 @@ from tests.support.pretrained import resnet
 
 def values_and_gradients(call):
     xs = [torch.tensor(x, requires_grad=True) for x in call.operands]
-    found = call(torch.nn.functional, torch.tensor, xs)
+    module = torch.nn.functional if hasattr(torch.nn.functional, call.name) else torch
+    found = call(module, torch.tensor, xs)
     ys = found if isinstance(found, tuple) else (found,)
     return [y.detach().numpy() for y in (*ys, *torch.autograd.grad((ys[0] ** 2).sum(), xs))]
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from aarray.core import dtypes, geometry, host
 from aarray.core.dtypes import DType
 from aarray.ops import composing
-from aarray.ops.elementwise import arithmetic, copying
+from aarray.ops.elementwise import arithmetic, copying, logic, transcendental
 from aarray.ops.reduce import reductions
 from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis
 
-__all__ = ["average", "corrcoef", "cov", "ptp"]
+__all__ = ["average", "corrcoef", "cov", "logsumexp", "ptp"]
 
 
 def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
@@ -25,6 +28,44 @@ def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = 
     axes = composing.filled_axes("ptp", array, axis)
     high, low = (f(array, axes, keepdims=keepdims) for f in (reductions.max, reductions.min))
     return composing.delivered("ptp", high - low, array.dtype, out)
+
+
+def logsumexp(
+    x: ArrayLike,
+    /,
+    axis: Axis = None,
+    keepdims: bool = False,
+    *,
+    dim: Axis = None,
+    keepdim: bool = False,
+) -> Array:
+    """`log(sum(exp(x), axis))`, without overflow.
+
+    Parameters
+    ----------
+    x
+        Real numbers. Integers give the default float.
+    axis, dim
+        The axes to reduce, under NumPy's name or PyTorch's. By default all. Empty ones give `-inf`.
+    keepdims, keepdim
+        Keep those axes, with a length of 1.
+    """
+    name = "logsumexp"
+    array = host.as_array(name, x)
+    dtypes.require_kind(name, array.dtype, "biuf")
+    axes = geometry.as_axes(name, composing.axis_or_dim(name, axis, dim), array.ndim)
+    wide = composing.widened(array)
+    if array.size:
+        peak = reductions.max(wide.detach(), axes, keepdims=True)
+        # An infinite peak is the answer by itself, and must make no NaN or warning on the way.
+        limit = float(np.finfo(wide.dtype).max)
+        odds = transcendental.exp(wide - arithmetic.clip(peak, -limit, limit))
+        total = reductions.sum(odds, axes, keepdims=True)
+        result = transcendental.log(logic.where(total == 0, 1, total)) + peak
+    else:
+        result = reductions.sum(wide, axes, keepdims=True) - math.inf
+    result = composing.cast(result, dtypes.floating(array.dtype))
+    return result if keepdims or keepdim else views.squeeze(result, axes)
 
 
 def average(

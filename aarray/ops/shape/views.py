@@ -244,6 +244,16 @@ def broadcast_shapes(*shapes: Any) -> Shape:
     return geometry.broadcast_shapes(name, *(geometry.as_shape(name, shape) for shape in shapes))
 
 
+def refuse_shape_for_dtype(*given: Any) -> None:
+    lengths = given[0] if isinstance(given[0], list | tuple) else given
+    if len(given) > 1 or all(isinstance(each, int | np.integer) for each in lengths):
+        listed = ", ".join(map(repr, given))
+        raise TypeError(
+            "view: takes one dtype, as in NumPy. "
+            f"For another shape, as PyTorch gives, write x.reshape({listed})"
+        )
+
+
 def reinterpret(x: Array, dtype: Any) -> Array:
     wanted = x.dtype if dtype is None else dtypes.as_dtype(dtype, "view")
     return view_of(x, x._geometry().reinterpreted(wanted))

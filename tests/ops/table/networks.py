@@ -4,6 +4,7 @@ from tests.support import nn_reference
 NOT_OPERATORS = ["autograd"]
 
 PICTURES = [(2, 2, 3, 4), (1, 2, 2, 2), (0, 2, 3, 3)]
+SIGNALS = [(2, 2, 4), (1, 2, 2), (0, 2, 3)]
 ROWS = [(2, 3, 4), (1, 1, 1), (0, 2, 3)]
 
 
@@ -29,6 +30,29 @@ CASES = [
         reference=lambda indices, weight: weight[indices],
     ),
     case("conv2d", lambda d: units(d, d.shape, (2, 2, 2, 2), (2,)), shapes=PICTURES),
+    case("conv1d", lambda d: units(d, d.shape, (2, 2, 2), (2,)), shapes=SIGNALS),
+    case("conv_transpose1d", lambda d: [*units(d, d.shape, (2, 2, 2), (2,)), 2], shapes=SIGNALS),
+    case("conv_transpose2d", lambda d: units(d, d.shape, (2, 1, 2, 2), (1,)), shapes=PICTURES),
+    case("max_pool1d", lambda d: [d(), 2], shapes=SIGNALS, tolerance=0, special=True),
+    case("avg_pool1d", lambda d: [d(), 2], shapes=SIGNALS),
+    case("adaptive_avg_pool1d", lambda d: [d(), 3], shapes=SIGNALS),
+    case("group_norm", lambda d: [d(), 2, None, *units(d, (2,))], shapes=SIGNALS),
+    case("normalize", shapes=ROWS),
+    case("interpolate", lambda d: [d(), 5], kinds="biufc", tolerance=0, shapes=SIGNALS),
+    case("interpolate", lambda d: [d(), 5, None, "linear"], shapes=SIGNALS),
+    *(case(name, special=True) for name in ("leaky_relu", "elu", "softplus")),
+    case("mse_loss", lambda d: [d(), d()], options={"reduction": "sum"}),
+    case(
+        "binary_cross_entropy_with_logits",
+        lambda d: [d(), d(low=0, high=1)],
+        options={"reduction": "none"},
+    ),
+    case(
+        "nll_loss",
+        lambda d: [d(), d(d.shape[:1], 0, d.shape[1] - 1, "i4")],
+        options={"reduction": "sum"},
+        shapes=[(3, 4), (1, 1), (0, 2)],
+    ),
     case("max_pool2d", lambda d: [d(), 2, 1], shapes=PICTURES, tolerance=0, special=True),
     case("avg_pool2d", lambda d: [d(), 2, 1], shapes=PICTURES),
     case("adaptive_avg_pool2d", lambda d: [d(), (2, 3)], shapes=PICTURES),

@@ -32,6 +32,16 @@ CASES = [
         "quantile", lambda d: [d(), [0.3, 1], 1], only="iufc", kinds="iuf", dtype=floating, **ALONG
     ),
     Case("percentile", lambda d: [d(), 40, -1], {"method": "lower"}, kinds="biuf", **ALONG),
+    Case(
+        "logsumexp",
+        lambda d: [d(), 1],
+        kinds="biuf",
+        reference=np.logaddexp.reduce,
+        dtype=floating,
+        shapes=FILLED,
+        tolerance=8,
+        special=True,
+    ),
     Case("ptp", lambda d: [d(), 1], kinds="iuf", **ALONG),
     Case(
         "average",
