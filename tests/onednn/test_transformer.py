@@ -115,6 +115,14 @@ def test_layer_norm(ran, shape, special):
     assert "layer_normalisation" in ran
 
 
+def test_layer_norm_may_start_a_network(ran, no_clock):
+    x, gain, shift, weight = ready(20, 8), ready(8), ready(8, seed=1), ready(5, 8)
+    assert_as_numpy(lambda: nn.layer_norm(x, (8,), gain, shift))
+    assert not ran
+    assert_as_numpy(aa.compile(lambda: nn.linear(nn.layer_norm(x, (8,), gain, shift), weight)))
+    assert "layer_normalisation" in ran
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_attention(ran, seed):
     rng = np.random.default_rng(seed)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import aarray_engine as engine
@@ -32,6 +33,7 @@ from aarray.backends.onednn.network import (
     NormaliseRows,
     Pool,
     Project,
+    Weigh,
 )
 from aarray.backends.onednn.queueing import Queue
 from aarray.core import fperrors, layouts
@@ -39,8 +41,10 @@ from aarray.core.chunk import Chunk, Ref
 from aarray.core.layouts import Laid
 from aarray.plan import planner
 
-#: The work that may be queued, some 15 ms. It delays the group's release of its inputs.
-MAX_QUEUED_WORK = 8192
+#: The work that may be queued, some 25 ms. It delays the group's release of its inputs.
+MAX_QUEUED_WORK = 16384
+
+_failure = attrgetter("failure")
 
 #: What can fuse into each kind of layer, in order.
 _FOLLOWERS: dict[type[Layer], tuple[type[Layer], ...]] = {
@@ -76,7 +80,7 @@ class _NetworkPlan(planner.Plan):
             in_use: list[Any] = []  # Variables that the group may give up, but for the queue.
             for jobs, run, finished in super().__iter__():
                 # Steps that have a failed input are not given to `run`.
-                if not isinstance(run, _Stage) or any(c.failure for j in jobs for c in j.reads):
+                if not isinstance(run, _Stage) or any(map(_failure, run.reads)):
                     session.leave_to_numpy()
                 released: list[Any] = []
                 if session.queue is None or not session.queue.calls:
@@ -109,7 +113,8 @@ class _Session(ExitStack):
 @dataclass(slots=True)
 class _Stage:
     session: _Session
-    group: Sequence[Layer]
+    layer: Layer  # With those that follow it fused in.
+    reads: Sequence[Chunk]
     #: Whether it may end with its primitives still queued.
     may_queue: bool
 
@@ -127,10 +132,10 @@ class _Stage:
         return {}
 
     def _run(self, queue: Queue) -> None:
-        first, output = self.group[0], self.group[-1].output
+        output = self.layer.output
         queue.team.rebalance()
-        result, bound = _compute(queue, self.group)
-        queue.work += first.job.work
+        result, bound = _compute(queue, self.layer)
+        queue.work += self.layer.job.work
         if not self.may_queue or queue.work > MAX_QUEUED_WORK:
             queue.flush()
         if result.shape != output.shape or output.exposed or not output.always_queued:
@@ -145,7 +150,7 @@ class _Stage:
 
 def _fused(steps: Sequence[Any], private: Collection[Chunk], session: _Session) -> list[Any]:
     """The steps, with each layer and its followers as one."""
-    layer_at = [*map(recognising.describe, steps)]
+    layer_at = recognising.describe_all(steps)
     users: dict[Chunk, list[int]] = defaultdict(list)
     writers: dict[Chunk, list[int]] = defaultdict(list)
     for position, step in enumerate(steps):
@@ -183,27 +188,39 @@ def _fused(steps: Sequence[Any], private: Collection[Chunk], session: _Session) 
         writes = [layer.output for layer in fused]
         # Only the group can tell that a private value is late. A profile times each step.
         may_queue = writes[-1] in private and all(job.trace is None for job in jobs)
-        result.append(planner.Fused(jobs, reads, writes, _Stage(session, fused, may_queue)))
+        stage = _Stage(session, functools.reduce(_joined, fused), reads, may_queue)
+        result.append(planner.Fused(jobs, reads, writes, stage))
     return result
 
 
-def _compute(queue: Queue, group: Sequence[Layer]) -> Bounded:
-    """The last step's value. Those after the first are fused into it."""
-    first = group[0]
-    if isinstance(first, Convolve | Project):
-        return _weigh(queue, first, group)
-    if isinstance(first, Pool):
-        source = _bounded(queue, first.inputs[0])
-        arguments = first.kind, first.size, first.motion, first.target
-        return layers.pool(first.output.device.backend, queue, source, *arguments)
-    buffers = [*map(queue.data, first.inputs)]
-    if isinstance(first, Attend):
-        q, k, v, mask = (*buffers, None)[:4]
-        result = transformer.attend(queue, q, k, v, mask, first.scale, first.by_token)
+def _joined(layer: Any, follower: Any) -> Any:
+    """One layer that does the work of both."""
+    change: dict[str, Any]
+    if isinstance(follower, Normalise):
+        norm = follower.filters
+        change = {"filters": layer.filters._replace(norm=norm.norm, eps=norm.eps)}
+    elif isinstance(follower, Activate):
+        change = {"activation": follower.activation}
     else:
-        assert isinstance(first, NormaliseRows)
+        change = {"addend": follower.inputs[follower.inputs[0][0] is layer.output]}
+    return replace(layer, output=follower.output, **change)
+
+
+def _compute(queue: Queue, layer: Layer) -> Bounded:
+    if isinstance(layer, Weigh):
+        return _weigh(queue, layer)
+    if isinstance(layer, Pool):
+        source = _bounded(queue, layer.inputs[0])
+        arguments = layer.kind, layer.size, layer.motion, layer.target
+        return layers.pool(layer.output.device.backend, queue, source, *arguments)
+    buffers = [*map(queue.data, layer.inputs)]
+    if isinstance(layer, Attend):
+        q, k, v, mask = (*buffers, None)[:4]
+        result = transformer.attend(queue, q, k, v, mask, layer.scale, layer.by_token)
+    else:
+        assert isinstance(layer, NormaliseRows)
         x, weight, bias = buffers
-        result = transformer.normalise_rows(queue, x, weight, bias, first.eps)
+        result = transformer.normalise_rows(queue, x, weight, bias, layer.eps)
     return Bounded(Laid(result, None, result.shape))
 
 
@@ -215,28 +232,22 @@ def _bounded(queue: Queue, ref: Ref) -> Bounded:
     return Bounded(Laid(values, None, values.shape))
 
 
-def _weigh(queue: Queue, first: Convolve | Project, group: Sequence[Layer]) -> Bounded:
-    filters, addend, activation = first.filters, None, 0
-    for before, step in itertools.pairwise(group):
-        if isinstance(step, Normalise):
-            filters = filters._replace(norm=step.filters.norm, eps=step.filters.eps)
-        elif isinstance(step, Activate):
-            activation = step.activation
-        else:
-            addend = step.inputs[step.inputs[0][0] is before.output]
-    source, output = first.inputs[0], first.output
-    if isinstance(first, Project):
+def _weigh(queue: Queue, layer: Weigh) -> Bounded:
+    filters, addend, activation = layer.filters, layer.addend, layer.activation
+    source, output = layer.inputs[0], layer.output
+    if isinstance(layer, Project):
         x, values = queue.data(source), addend and queue.data(addend)
-        rest = values, activation, first.may_pack
-        if first.scales is None:
+        rest = values, activation, layer.may_pack
+        if layer.scales is None:
             product, bound = transformer.project(queue, x, filters, *rest)
         else:
-            product = integers.project(queue, x, filters, queue.data(first.scales), *rest)
+            product = integers.project(queue, x, filters, queue.data(layer.scales), *rest)
             bound = math.inf
         result = Bounded(Laid(product, None, output.shape), bound)
     else:
+        assert isinstance(layer, Convolve)
         other = None if addend is None else _bounded(queue, addend)
-        arguments = filters, first.motion, output.shape, other, activation
+        arguments = filters, layer.motion, output.shape, other, activation
         result = layers.convolve(output.device.backend, queue, _bounded(queue, source), *arguments)
     if activation == primitives.GELU and not result.bound < SAFE_BOUND:
         queue.flush()

@@ -10,7 +10,7 @@ import numpy as np
 from aarray.backends.onednn import memory, primitives, reordering, weights
 from aarray.backends.onednn.bounds import SAFE_BOUND, Bounded, is_cheap_to_measure
 from aarray.backends.onednn.library import UnsupportedError
-from aarray.backends.onednn.memory import ANY, Format
+from aarray.backends.onednn.memory import ANY, FLOAT32, Format
 from aarray.backends.onednn.primitives import ADDEND, SOURCE, TARGET, Finish, Motion, Primitive
 from aarray.backends.onednn.queueing import Queue
 from aarray.backends.onednn.weights import Filters
@@ -87,31 +87,32 @@ def pool(
 
 def _operand(backend: Backend, queue: Queue, laid: Laid, primitive: Primitive, role: int) -> Buffer:
     """The elements as `primitive` reads them."""
-    wanted, physical = _arrangement(primitive.layouts[role], laid.shape)
+    wanted, physical = _arrangement_in(primitive, role, laid.shape)
     buffer, flags = laid.buffer, laid.buffer.flags
-    if _arrangement(laid.layout, laid.shape)[0] != wanted or not (
-        flags.c_contiguous and flags.aligned
-    ):
+    is_arranged = laid.layout is wanted or _arrangement(laid.layout, laid.shape)[0] == wanted
+    if not (is_arranged and flags.c_contiguous and flags.aligned):
         target = Laid(queue.empty(physical), wanted, laid.shape)
         if reordering.try_to_queue(queue, target, laid):
             buffer = target.buffer
         else:
             queue.flush()
             buffer = layouts.converted(backend, laid, wanted).buffer
-    _require_size(buffer, primitive, role)
     return buffer
 
 
 def _result(queue: Queue, primitive: Primitive, shape: Shape) -> Laid:
-    layout, physical = _arrangement(primitive.layouts[TARGET], shape)
-    buffer = queue.empty(physical)
-    _require_size(buffer, primitive, TARGET)
-    return Laid(buffer, layout, shape)
+    layout, physical = _arrangement_in(primitive, TARGET, shape)
+    return Laid(queue.empty(physical), layout, shape)
 
 
-def _require_size(buffer: Buffer, primitive: Primitive, role: int) -> None:
-    if buffer.nbytes != primitive.nbytes[role]:
-        raise UnsupportedError("more padding than a tag can describe")
+def _arrangement_in(primitive: Primitive, role: int, shape: Shape) -> tuple[Layout | None, Shape]:
+    found = primitive.arrangements.get(role)
+    if found is None:
+        found = _arrangement(primitive.layouts[role], shape)
+        if math.prod(found[1]) * FLOAT32.itemsize != primitive.nbytes[role]:
+            raise UnsupportedError("more padding than a tag can describe")
+        primitive.arrangements[role] = found
+    return found
 
 
 @functools.lru_cache(1024)
@@ -120,8 +121,14 @@ def _arrangement(layout: Layout | None, shape: Shape) -> tuple[Layout | None, Sh
     if layout is not None:
         order = [axis for axis in layout.order if shape[axis] > 1]
         if layout.blocks or order != sorted(order):
-            return layout, layout.physical_shape(shape)
+            return _shared(layout), layout.physical_shape(shape)
     return None, shape
+
+
+@functools.lru_cache(256)
+def _shared(layout: Layout) -> Layout:
+    """One object for equal layouts, which are then quick to compare."""
+    return layout
 
 
 def _with_zero_padding(queue: Queue, result: Laid) -> Laid:

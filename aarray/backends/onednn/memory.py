@@ -6,7 +6,7 @@ import functools
 import math
 import string
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_int, c_int64
+from ctypes import POINTER, byref, c_int, c_int64, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,12 @@ def tag_of(layout: Layout | None, ndim: int) -> str:
     return string.ascii_lowercase[:ndim] if generic is None else generic.tag
 
 
+def pointer(buffer: Buffer) -> c_void_p:
+    """The first field of NumPy's `PyArrayObject`. `buffer.ctypes` takes ten times as long."""
+    return c_void_p.from_address(id(buffer) + object.__basicsize__)
+
+
 def aligned(shape: Shape, dtype: DType = FLOAT32) -> Buffer:
     """A buffer from outside the pool that starts on a cache line, whatever its size."""
     raw = np.empty(math.prod(shape) * dtype.itemsize + pool.ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % pool.ALIGNMENT)
+    return np.ndarray(shape, dtype, raw, -(pointer(raw).value or 0) % pool.ALIGNMENT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import aarray_engine as engine
 from aarray.backends.onednn.primitives import Motion
@@ -24,8 +24,17 @@ class Layer:
 
 
 @dataclass(slots=True, eq=False)
-class Convolve(Layer):
+class Weigh(Layer):
+    """A layer with weights. It may go on to add `addend`, and then to apply `activation`."""
+
     filters: Filters
+    _: KW_ONLY
+    addend: Ref | None = None
+    activation: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Convolve(Weigh):
     motion: Motion
 
 
@@ -45,8 +54,7 @@ class Activate(Layer):
 
 
 @dataclass(slots=True, eq=False)
-class Project(Layer):
-    filters: Filters
+class Project(Weigh):
     may_pack: bool
     scales: Ref | None = None  # If the weight is int8.
 

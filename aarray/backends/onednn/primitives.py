@@ -18,6 +18,7 @@ from aarray.backends.onednn.threads import Team
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.layouts import Layout
 
 MAX_PRIMITIVES = 1024
 #: oneDNN 3.2 never frees the code of a convolution with an activation in it, some 60 KB, and makes
@@ -67,8 +68,8 @@ class _Argument(ctypes.Structure):
     _fields_ = (("role", c_int), ("memory", c_void_p))
 
 
-#: A stream, memory objects and the list of those, for one call at a time.
-Binding = tuple[Handle, list[Handle], Any]
+#: For one call at a time: a stream, memory objects, their list by role, and their owners.
+Binding = tuple[Handle, list[c_void_p], Any, list[Handle]]
 
 
 class Primitive:
@@ -98,6 +99,8 @@ class Primitive:
         }
         # With the library's own scratchpad, a primitive is not safe on several threads.
         self.scratchpad_bytes = self.nbytes[_SCRATCHPAD]
+        #: For each role: the layout and physical shape in which `layers` stores it.
+        self.arrangements: dict[int, tuple[Layout | None, Shape]] = {}
         self._idle: deque[Binding] = deque()
 
     def run(self, *buffers: Buffer) -> None:
@@ -113,12 +116,13 @@ class Primitive:
             binding = self._new_binding()
         if self.scratchpad_bytes:
             buffers = (*buffers, scratchpad)
-        for handle, buffer in zip(binding[1], buffers, strict=True):
-            library.check(library.memory_set_data_handle(handle, buffer.ctypes.data))
+        assert len(buffers) == len(binding[1])
+        pointers = map(memory.pointer, buffers)
+        library.check(max(map(library.memory_set_data_handle, binding[1], pointers)))
         return binding
 
     def execute(self, binding: Binding) -> None:
-        library, (stream, memories, arguments) = self._library, binding
+        library, (stream, memories, arguments, _) = self._library, binding
         # On OpenMP it has finished when it returns.
         library.check(library.primitive_execute(self._primitive, stream, len(memories), arguments))
         self._idle.append(binding)
@@ -132,7 +136,8 @@ class Primitive:
             if self.nbytes[role]
         }
         pairs = [_Argument(role, handle._as_parameter_) for role, handle in memories.items()]
-        return stream, [*memories.values()], (_Argument * len(pairs))(*pairs)
+        handles = [handle._as_parameter_ for handle in memories.values()]
+        return stream, handles, (_Argument * len(pairs))(*pairs), [*memories.values()]
 
 
 def get(team: Team, make: Callable[..., Primitive], *request: Any) -> Primitive:

@@ -10,7 +10,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +27,6 @@ from aarray.core.errors import DeviceError
 from aarray.core.geometry import Shape
 
 
-class _Target(NamedTuple):
-    memory: Buffer
-    user: weakref.ref[Buffer]  # The base of every view of it.
-
-
 class Queue:
     """Nothing but a queued primitive may touch a buffer from `empty` before `flush`."""
 
@@ -44,7 +39,8 @@ class Queue:
         self.bounds: dict[Chunk, float] = {}
         #: Why a call failed. Layers that had been reported as done then have no value.
         self.error: Exception | None = None
-        self._targets: list[_Target] = []
+        #: The memory of each buffer from `empty`, by the id of the base of all its views.
+        self._targets: dict[int, tuple[weakref.ref[Buffer], Buffer]] = {}
         self._operands: list[Buffer] = []
         self._scratchpad = np.empty(0, BYTE)
 
@@ -54,23 +50,27 @@ class Queue:
     def empty(self, shape: Shape, dtype: DType = FLOAT32) -> Buffer:
         """Memory for a primitive to write. Calls run in order, so a dead value's will do."""
         nbytes = math.prod(shape) * dtype.itemsize
-        for position, (raw, user) in enumerate(self._targets):
-            if raw.nbytes == nbytes and user() is None:
-                del self._targets[position]
+        for key, (base, raw) in self._targets.items():
+            if raw.nbytes == nbytes and base() is None:
+                del self._targets[key]
                 break
         else:
             allocate = memory.aligned if nbytes < pool.MIN_POOLED_BYTES else pool.buffers.empty
             raw = allocate((nbytes,), BYTE)
         flat = np.frombuffer(raw.data, dtype)
-        self._targets.append(_Target(raw, weakref.ref(flat)))
+        if id(flat) in self._targets:  # That of a dead one, whose memory may still be in use.
+            self._operands.append(self._targets[id(flat)][1])
+        self._targets[id(flat)] = weakref.ref(flat), raw
         return flat.reshape(shape)
 
     def add(self, primitive: Primitive, *buffers: Buffer) -> None:
         if primitive.scratchpad_bytes > self._scratchpad.nbytes:
             self._operands.append(self._scratchpad)
             self._scratchpad = pool.buffers.empty((primitive.scratchpad_bytes,), BYTE)
-        own = {id(base) for _, user in self._targets if (base := user()) is not None}
-        self._operands += [buffer for buffer in buffers if id(buffer.base) not in own]
+        for buffer in buffers:
+            target = self._targets.get(id(buffer.base))
+            if target is None or target[0]() is None:
+                self._operands.append(buffer)
         self.calls.append((primitive, primitive.bind(buffers, self._scratchpad)))
 
     def flush(self) -> None:

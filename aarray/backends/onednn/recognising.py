@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -110,7 +110,8 @@ def _is_fleeting(job: Create) -> bool:
 
 
 def _normalise_rows(job: Create) -> Layer | None:
-    if len(job.inputs) != 3 or not job.inputs[0][0].is_from_network:
+    is_in_network = job.inputs[0][0].is_from_network or job.outputs[0].is_from_network
+    if len(job.inputs) != 3 or not is_in_network:
         return None
     return network.NormaliseRows(job, job.inputs, job.outputs[0], job.parameters["eps"])
 
@@ -202,6 +203,18 @@ _DESCRIBERS: dict[Primitive, Callable[[Any], Layer | None]] = {
     Primitive.TANH_GELU: _activate(primitives.TANH_GELU),
     Primitive.SILU: _activate(primitives.SILU),
 }
+
+
+def describe_all(steps: Sequence[Any]) -> list[Layer | None]:
+    """`describe` for each. A layer normalisation may also come first, before a packed weight."""
+    layers = [*map(describe, steps)]
+    projected = {x.inputs[0][0] for x in layers if type(x) is network.Project and x.may_pack}
+    for position, step in enumerate(steps):
+        is_left = layers[position] is None and type(step) is Create
+        if is_left and step.op.primitive is Primitive.LAYER_NORM and step.outputs[0] in projected:
+            step.outputs[0].is_from_network = True
+            layers[position] = describe(step)
+    return layers
 
 
 def describe(job: Any) -> Layer | None:

@@ -16,7 +16,7 @@ from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import FLOAT32, Format
 from aarray.backends.onednn.primitives import WEIGHTS, Primitive
 from aarray.backends.onednn.queueing import Queue
-from aarray.core.chunk import Chunk, Operand, Placeholder, Ref
+from aarray.core.chunk import Chunk, Placeholder, Ref
 from aarray.core.devices import Buffer
 from aarray.core.geometry import Shape
 
@@ -86,15 +86,17 @@ def in_place(queue: Queue, filters: Filters) -> tuple[str, Buffer]:
 
 def _kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
     """From the cache, or None if they cannot be kept there."""
-    refs = [ref and _own(ref) for ref in (filters.weight, filters.bias, *filters.norm)]
-    chunks = [ref[0] for ref in refs if ref]
-    if any(chunk.exposed or type(chunk) in (Placeholder, Operand) for chunk in chunks):
-        return None
+    chunks, places = [], []
+    for ref in (filters.weight, filters.bias, *filters.norm):
+        if ref is not None:
+            chunk, view = _own(ref) if type(ref[0]) is Placeholder else ref
+            if chunk.exposed or type(chunk) is not Chunk:
+                return None
+            chunks.append(chunk)
+        places.append(ref and (id(chunk), view))
     # An id is safe here: the entry goes before its chunk's id can be given out again.
-    key = (
-        *[ref and (id(ref[0]), ref[1]) for ref in refs],
-        *(filters.shape, filters.eps, user.layouts[WEIGHTS], user.nbytes[WEIGHTS]),
-    )
+    layout = user.layouts[WEIGHTS]
+    key = *places, filters.shape, filters.eps, layout and layout.tag, user.nbytes[WEIGHTS]
     versions = [*map(_version_in_turn, chunks)]
     entry = entries.get(key)
     if entry is not None and entry.versions == versions:
