@@ -61,6 +61,9 @@ class Backend(Protocol):
     def plan(self, steps: Sequence[Any], private: Collection[Any]) -> Iterable[Stage]:
         """How to run a group's steps. See the engine's `Job.plan`."""
 
+    def improver(self, plan: Any) -> Callable[[], bool]:
+        """For a plan that runs many times: a function to call before each, until it is true."""
+
     def chooses_layout(self, job: Create) -> bool:
         """At the call: whether the job's result will be in a layout of this back end's choice."""
 

@@ -31,6 +31,7 @@ _PROBLEMS = {
 }
 
 _found: ContextVar[dict[str, int]] = ContextVar("aarray problems")
+_outside: ContextVar[Context | None] = ContextVar("aarray outside a kernel", default=None)
 _inline_problems: dict[str, int] = {}
 _inline_context = Context()
 _inline_context.run(np.seterr, all="call")
@@ -78,6 +79,9 @@ def only_warns() -> bool:
 
 def can_raise() -> bool:
     """Whether reporting a problem could raise: by `np.errstate`, or by a warning filter."""
+    if state() is _COLLECTING:  # Inside a kernel. An inline one does not know its caller's state.
+        outside = _outside.get()
+        return outside is None or outside.copy().run(can_raise)
     actions = _actions(state())
     if actions != _WARN:
         return bool(actions)
@@ -98,7 +102,9 @@ def filters_raise() -> bool:
 def collect(kernel: Callable[..., T], *arguments: Any) -> tuple[T, Iterable[str]]:
     """What `kernel` returns, and its problems, also those on the workers that help it."""
     problems: dict[str, int] = {}
-    return collecting(problems).run(kernel, *arguments), problems
+    context = collecting(problems)
+    context.run(_outside.set, copy_context())
+    return context.run(kernel, *arguments), problems
 
 
 def collecting(problems: dict[str, int]) -> Context:

@@ -34,32 +34,40 @@ class Fused(NamedTuple):
     run: Callable[[], dict[int, BaseException] | None]
 
 
+class BoundStage(NamedTuple):
+    jobs: Sequence[Any]
+    run: Callable[[], dict[int, BaseException] | None] | None  # Runs them together.
+    finished: Sequence[Chunk]  # The chunks that no later stage uses,
+    freed: Sequence[Chunk]  # and those of them that nobody else will.
+    program: Program | None  # Of a chain. Its slots are `Ref`s.
+
+
 cached_plan = functools.lru_cache(MAX_PLANS)(fusion.plan)
 
 
 class Plan:
     """The stages of these very steps, each of which is a job or is `Fused`. It can run again."""
 
-    __slots__ = ("_stages",)
+    __slots__ = ("stages",)
 
     def __init__(self, steps: Sequence[Any], private: Collection[Chunk]) -> None:
-        self._stages: list[tuple[Any, ...]] = []
+        self.stages: list[Any] = []  # As `BoundStage`s, which are slower to make.
         if len(steps) == 1 and type(steps[0]) is not Fused:
-            self._stages.append((steps, None, (), ()))
+            self.stages.append((steps, None, (), (), None))
             return
         structure, slots, chunks = _structure(steps, private)
         for positions, program, pick, finished, freed in cached_plan(structure):
             jobs, run = [*map(steps.__getitem__, positions)], None
             if program is not None:
-                filled = Program(program.shape, program.steps, pick(slots), program.narrow)
-                run = partial(run_together, jobs, filled)
+                program = Program(program.shape, program.steps, pick(slots), program.narrow)
+                run = partial(run_together, jobs, program)
             elif type(jobs[0]) is Fused:
                 jobs, run = [*jobs[0].steps], jobs[0].run
             chunk = chunks.__getitem__
-            self._stages.append((jobs, run, [*map(chunk, finished)], [*map(chunk, freed)]))
+            self.stages.append((jobs, run, [*map(chunk, finished)], [*map(chunk, freed)], program))
 
     def __iter__(self) -> Iterator[engine.Stage]:
-        for jobs, run, finished, freed in self._stages:
+        for jobs, run, finished, freed, _ in self.stages:
             yield jobs, run, finished
             for chunk in freed:
                 if chunk.stream is None:  # A device may still be using the buffer.

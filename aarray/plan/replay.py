@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from aarray.core.layouts import Laid
 from aarray.core.settings import settings
 from aarray.plan.arguments import Arguments, mapped
 from aarray.plan.graph import Graph, Returned, moved, rebound
+from aarray.plan.planner import Plan
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -208,6 +209,8 @@ class _Replay(submission.ArrayJob):
             for modes, plan in instance.plans():
                 if modes is not graph.outer_modes:
                     fperrors.errstate.set(modes)
+                if plan in instance.improvers and instance.improvers[plan]():
+                    del instance.improvers[plan]
                 yield from plan
                 if modes is not graph.outer_modes:
                     fperrors.errstate.set(outer)
@@ -242,6 +245,8 @@ class _Instance:
         self._runs = [(modes, [step for step, _ in run]) for modes, run in runs]
         self._outer_modes = graph.outer_modes
         self._plans: dict[object, list[tuple[object, Iterable[engine.Stage]]]] = {}
+        #: For each plan that its back end may yet improve. See `Backend.improver`.
+        self.improvers: dict[object, Callable[[], bool]] = {}
 
     def _supply(self, deferred: Deferred, within: Any) -> Any:
         if deferred.dtype is None:
@@ -252,7 +257,7 @@ class _Instance:
 
     def plans(self) -> list[tuple[object, Iterable[engine.Stage]]]:
         """One for each run of steps that share an `np.errstate`."""
-        key = fperrors.filters_raise(), settings.onednn
+        key = fperrors.filters_raise(), settings.onednn, settings.jit
         if key not in self._plans:
             last = {c: run for _, run in self._runs for x in run for c in (*x.reads, *x.writes)}
             plans = []
@@ -261,7 +266,9 @@ class _Instance:
                 context = copy_context()
                 if modes is not self._outer_modes:
                     context.run(fperrors.errstate.set, modes)
-                plans.append((modes, context.run(steps[0].plan, steps, private)))
+                plans.append((modes, plan := context.run(steps[0].plan, steps, private)))
+                if isinstance(plan, Plan) and steps[0].writes:
+                    self.improvers[plan] = steps[0].writes[0].device.backend.improver(plan)
             self._plans[key] = plans
         return self._plans[key]
 

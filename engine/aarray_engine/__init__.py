@@ -29,6 +29,7 @@ from aarray_engine.order.operation import CHEAP_WORK, Job, KeepAlive, Stage
 from aarray_engine.process.blocks import NotADecorator, with_block
 from aarray_engine.process.callsite import Site, await_from, caller, hide_frames, warn, where
 from aarray_engine.process.finalisers import when_collected
+from aarray_engine.process.guard import is_locked_here as is_inline
 from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.process.loops import running_loop
 from aarray_engine.process.machine import usable_cpus, usable_memory
@@ -77,6 +78,7 @@ __all__ = [
     "describe",
     "flush",
     "hide_frames",
+    "is_inline",
     "is_shuffled",
     "keep_alive",
     "keep_old_names",

@@ -13,6 +13,7 @@ import numpy as np
 import aarray_engine as engine
 from aarray.backends import pool
 from aarray.backends.cpu import blas, chains, folding, reordering, steps
+from aarray.backends.jit import library, sequences
 from aarray.backends.onednn import fusing, recognising
 from aarray.backends.onednn.reordering import try_reorder
 from aarray.core import devices
@@ -36,7 +37,8 @@ class CpuBackend:
     fold = staticmethod(folding.fold)
     step = staticmethod(steps.step)
     run_program = staticmethod(chains.run_program)
-    try_native = staticmethod(lambda *a, **k: False)
+    try_native = staticmethod(library.try_native)
+    improver = sequences.Joiner
     plan = staticmethod(fusing.stages)
     chooses_layout = staticmethod(recognising.chooses_layout)
     prepare = staticmethod(blas.limit_threads)

@@ -55,6 +55,9 @@ class CudaKernels:
     def try_native(self, op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
         return False
 
+    def improver(self, plan: Any) -> Callable[[], bool]:
+        return lambda: True
+
     def spread(self, part: Callable[[slice], T], length: int, work: float) -> list[T]:
         return [part(slice(0, length))]
 

@@ -11,10 +11,12 @@ from typing import Any
 import aarray_engine as engine
 from aarray.backends import pool
 from aarray.backends.jit import source, table
-from aarray.backends.jit.compiling import compiler, is_installed
+from aarray.backends.jit.compiling import Compiled, Kernel, compiler, is_installed
+from aarray.backends.jit.source import Structure
 from aarray.backends.programs import runs
 from aarray.core import fperrors
 from aarray.core.fperrors import Problems
+from aarray.core.geometry import View
 from aarray.core.operators import Program
 from aarray.core.settings import settings
 
@@ -26,6 +28,24 @@ _STEPS_PER_SPLIT = 8
 _warming: ContextVar[tuple[WarmUp, ...]] = ContextVar("aarray warm_up", default=())
 
 Runner = Callable[[Program], Problems]
+
+
+def is_usable() -> bool:
+    # A loop reports no floating-point problems, so it cannot raise for one.
+    return settings.jit and is_installed() and not fperrors.can_raise()
+
+
+def is_warming() -> bool:
+    return any(block.is_open for block in _warming.get())
+
+
+def find_loop(structure: Structure | Kernel, seconds: float) -> Compiled | None:
+    """None until it is compiled. Meanwhile each call counts as `seconds` spent without it."""
+    loop = compiler.loops.get(structure)
+    # Starting the compiler's thread under the engine's lock could deadlock with a finaliser.
+    if loop is None and not engine.is_inline():
+        compiler.note_run(structure, seconds, seconds == math.inf or is_warming())
+    return loop
 
 
 class Chain:
@@ -47,12 +67,16 @@ class Chain:
             is_worthwhile = not program.narrow and count >= self._misfits * _STEPS_PER_SPLIT
         else:  # For one cheap step, NumPy's own loop is as good.
             is_worthwhile = count > 1 or self._cost >= 8 or bool(program.narrow)
-        self._table = table.lay_out(program) if is_worthwhile else None
+        self._table = None
+        if is_worthwhile:
+            slots = [
+                x if x is None else View(x.shape, x.dtype, 0, x.strides) for x in program.slots
+            ]
+            self._table = table.lay_out(program._replace(slots=slots))
         self._is_large, self._is_laid_out = self._table is not None, True
 
     def run(self, program: Program) -> Problems:
-        # A loop reports no floating-point problems, so it cannot raise for one.
-        if not (self._is_large and settings.jit and is_installed()) or fperrors.can_raise():
+        if not (self._is_large and is_usable()):
             return self._by_tiles(program)
         if not self._is_laid_out:
             self._lay_out(program)
@@ -61,7 +85,7 @@ class Chain:
         structure = self._table.structure
         if loop := compiler.loops.get(structure):
             return [] if self._table.run(loop, program.slots) else self._by_tiles(program)
-        is_wanted = any(block.is_open for block in _warming.get())
+        is_wanted = is_warming()
         if self._misfits and (is_wanted or structure in compiler.loops):
             compiler.note_run(structure, 0, is_wanted)
             return self._run_split(program)

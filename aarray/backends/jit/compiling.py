@@ -30,10 +30,26 @@ _MAX_WATCHED = 1024
 _THREAD_NAME = "aarray-compiler"
 
 
+#: A loop returns 0 once no rows are left to claim, or else one of these.
+FAILED, PAUSED, WAITING = -1, 1, 2
+
+
+class Kernel(NamedTuple):
+    """What identifies a hand-written loop. It is `module.name(*variant)`."""
+
+    module: str
+    name: str
+    variant: tuple[object, ...]
+
+
 class Compiled(NamedTuple):
     call: Callable[[Any, int], int]
     scratch: int  # Bytes for each column.
-    owner: object  # Keeps the code alive.
+    owner: Any  # Keeps the code alive.
+
+    @property
+    def address(self) -> int:
+        return int(self.owner.address)
 
 
 @functools.cache
@@ -76,7 +92,7 @@ def _check_stopped_before_each_pass() -> None:
     event.register("numba:run_pass", type("Listener", (event.Listener,), methods)())
 
 
-def compile_loop(structure: Structure) -> Compiled:
+def compile_loop(structure: Structure | Kernel) -> Compiled:
     import numba
 
     if numba.config.DISABLE_JIT:
@@ -86,29 +102,34 @@ def compile_loop(structure: Structure) -> Compiled:
 
     _keep_numba_off_warnings()
     _check_stopped_before_each_pass()
-    loop = Loop(structure)
-    scope: dict[str, Any] = {**vars(instructions), **vars(functions)}
-    scope |= {"np": np, "double": double, "halves": halves}
-    exec(loop.text, scope)
+    if isinstance(structure, Kernel):
+        make = getattr(importlib.import_module(structure.module), structure.name)
+        python, scratch = make(*structure.variant), 1
+    else:
+        loop = Loop(structure)
+        scope: dict[str, Any] = {**vars(instructions), **vars(functions)}
+        scope |= {"np": np, "double": double, "halves": halves}
+        exec(loop.text, scope)
+        python, scratch = scope["loop"], loop.scratch
     signature = numba.int64(numba.types.CPointer(numba.int64), numba.int64)
-    function = numba.cfunc(signature, error_model="numpy")(scope["loop"])
+    function = numba.cfunc(signature, error_model="numpy")(python)
     # A call through ctypes releases the GIL.
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
-    return Compiled(prototype(function.address), loop.scratch, function)
+    return Compiled(prototype(function.address), scratch, function)
 
 
 class Compiler:
     def __init__(self) -> None:
         #: None for one that is waiting its turn, that failed, or that has to be split.
-        self.loops: dict[Structure, Compiled | None] = {}
-        self._seconds: dict[Structure, float] = {}  # Least recently run first.
-        self._wanted: deque[Structure] = deque()
+        self.loops: dict[Structure | Kernel, Compiled | None] = {}
+        self._seconds: dict[Structure | Kernel, float] = {}  # Least recently run first.
+        self._wanted: deque[Structure | Kernel] = deque()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self.is_stopped = False
 
-    def note_run(self, structure: Structure, seconds: float, is_wanted: bool) -> None:
-        """`structure` has taken `seconds` by tiles."""
+    def note_run(self, structure: Structure | Kernel, seconds: float, is_wanted: bool) -> None:
+        """`structure` has taken `seconds` on NumPy."""
         with self._changed:
             if self.is_stopped or structure in self.loops or len(self.loops) >= MAX_LOOPS:
                 return
@@ -119,7 +140,8 @@ class Compiler:
                     del self._seconds[next(iter(self._seconds))]
                 return
             self.loops[structure] = None
-            if not all(can_compile(signature) for signature, _, _ in structure.steps):
+            steps = () if isinstance(structure, Kernel) else structure.steps
+            if not all(can_compile(signature) for signature, _, _ in steps):
                 return  # From now on it is split, and its runs become hot on their own.
             self._wanted.append(structure)
             if self._thread is None:
@@ -146,12 +168,19 @@ class Compiler:
             except Exception as error:
                 if not threading.main_thread().is_alive():  # Numba cannot be imported during exit.
                     continue
-                names = ", ".join(signature.op.name for signature, _, _ in structure.steps)
-                logger.warning(
-                    "Could not compile a chain of %s: %r. It runs by tiles.", names, error
-                )
+                if isinstance(structure, Kernel):
+                    what = f"the loop for {structure.name}"
+                else:
+                    what = "a chain of " + ", ".join(step[0].op.name for step in structure.steps)
+                logger.warning("Could not compile %s: %r. It runs on NumPy.", what, error)
                 # A Numba that does not import would fail for every chain.
                 self.is_stopped |= isinstance(error, ImportError)
+
+    def is_settled(self, structure: Structure | Kernel) -> bool:
+        """Whether it is compiled by now, or never will be."""
+        if self.loops.get(structure) or self.is_stopped:
+            return True
+        return self._thread is None and (structure in self.loops or len(self.loops) >= MAX_LOOPS)
 
     def wait_until_idle(self) -> None:
         with self._changed:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from llvmlite import binding, ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _TWINS = {types.float32: types.int32, types.float64: types.int64}
@@ -111,3 +113,60 @@ def unrank(context: Any, value: Any) -> Any:
         return builder.bitcast(bits, context.get_value_type(result))
 
     return result(value), emit
+
+
+@intrinsic
+def add_and_publish(context: Any, counter: Any, amount: Any) -> Any:
+    """`fetch_and_add`, which also orders this thread's other reads and writes around itself."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", *arguments, "acq_rel")
+
+    return types.int64(counter, types.int64), emit
+
+
+@intrinsic
+def raise_and_publish(context: Any, counter: Any, value: Any) -> Any:
+    """Atomically make `counter[0]` at least `value`, after this thread's earlier writes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("max", *arguments, "acq_rel")
+
+    return types.int64(counter, types.int64), emit
+
+
+@intrinsic
+def load_published(context: Any, counter: Any) -> Any:
+    """`counter[0]`. This thread then sees all that was written before it was published."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(arguments[0], "acquire", 8)
+
+    return types.int64(counter), emit
+
+
+@intrinsic
+def pause(context: Any) -> Any:
+    """In a loop that waits: leaves the core to its other hardware thread for a moment."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if binding.get_process_triple().startswith("x86"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            name = "llvm.x86.sse2.pause"
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
+def call_loop(context: Any, address: Any, table: Any, scratch: Any) -> Any:
+    """Call the compiled loop at `address`. Its table is given by its address too."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.IntType(64)
+        kind = ir.FunctionType(whole, [whole.as_pointer(), whole])
+        function = builder.inttoptr(arguments[0], kind.as_pointer())
+        return builder.call(function, [builder.inttoptr(arguments[1], kind.args[0]), arguments[2]])
+
+    return types.int64(types.int64, types.int64, types.int64), emit

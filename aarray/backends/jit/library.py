@@ -1,0 +1,38 @@
+"""Runs one operator by its hand-written loop, once that is hot and compiled."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from aarray.backends import jit
+from aarray.backends.jit import lowering
+from aarray.backends.jit.table import Table
+from aarray.core.devices import Buffer
+from aarray.core.geometry import View
+from aarray.core.operators import Op
+
+#: About what NumPy takes for a unit of a table's work.
+_SECONDS_PER_WORK = 1e-9
+
+
+def try_native(op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
+    """See `Backend`."""
+    if not jit.is_usable():
+        return False
+    buffers = *inputs, out
+    table = _table(op, tuple([(x.shape, x.dtype, 0, x.strides) for x in buffers]), **parameters)
+    return table is not None and try_table(table, buffers)
+
+
+def try_table(table: Table, buffers: tuple[Buffer, ...]) -> bool:
+    """False, with nothing done, until its loop is compiled. Each try makes that hotter."""
+    loop = jit.find_loop(table.structure, table.work * _SECONDS_PER_WORK)
+    return loop is not None and table.run(loop, buffers)
+
+
+@functools.lru_cache(1024)
+def _table(op: Op, geometries: tuple[Any, ...], **parameters: Any) -> Table | None:
+    table = lowering.lower(op, [View(*geometry) for geometry in geometries], parameters)
+    # BLAS starts on a small product sooner than a loop does.
+    return None if table is None or (op.primitive is None and table.work < jit.MIN_WORK) else table
