@@ -13,7 +13,7 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, Primitive
-from aarray.nn.kernels import TILE, as_real, floats, in_tiles, present, require_shape, widely
+from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
 from aarray.ops import composing, creation
 from aarray.ops.elementwise import copying
 from aarray.ops.reduce import reductions
@@ -21,6 +21,9 @@ from aarray.ops.reduce import reductions
 if TYPE_CHECKING:
     from aarray.array import Array
     from aarray.core.types import ArrayLike, Axis, ShapeLike
+
+#: BLAS adds up so many squares accurately, and on one thread.
+_SHORT_ROW = 8192
 
 
 @widely
@@ -212,8 +215,20 @@ def layer_norm(
 
 
 def _rms_norm(backend: Backend, *inputs: Buffer, out: Buffer, **parameters: Any) -> None:
-    if not backend.try_native(RMS_NORM, *inputs, out=out, **parameters):
+    if backend.try_native(RMS_NORM, *inputs, out=out, **parameters):
+        return
+    is_short_row = parameters["axes"] == 1 and 0 < out.size == out.shape[-1] <= _SHORT_ROW
+    if is_short_row and backend.xp is np and inputs[0].dtype == out.dtype == dtypes.FLOAT32:
+        _rms_norm_of_row(*inputs, out=out, eps=parameters["eps"])
+    else:
         _rms_norm_by_tiles(backend, *inputs, out=out, **parameters)
+
+
+def _rms_norm_of_row(x: Buffer, weight: Buffer = None, *, out: Buffer, eps: float) -> None:
+    """In three calls, since a language model does this many times for each token."""
+    np.divide(x, math.sqrt(float(np.vdot(x, x)) / x.size + eps), out=out)
+    if weight is not None:
+        out *= weight
 
 
 @widely
@@ -230,10 +245,7 @@ def _rms_norm_by_tiles(
         if weight is not None:
             result *= weight.ravel()
 
-    if x.size <= TILE:  # A language model's single row takes less time than sharing it out.
-        tile(slice(None))
-    else:
-        in_tiles(backend, tile, x, RMS_NORM.cost)
+    in_tiles(backend, tile, x, RMS_NORM.cost)
 
 
 def _rms_norm_grad(
