@@ -99,7 +99,7 @@ def _lowered(stage: BoundStage) -> _Call | None:
     if program is None and (len(stage.jobs) > 1 or type(job) not in (Create, Update)):
         return None
     for step in stage.jobs:
-        if any(chunk.exposed for chunk in step.writes) or any(
+        if any(
             chunk.always_queued or chunk.shape is None or chunk.dtype is None
             for chunk in (*step.reads, *step.writes)
         ):
@@ -111,10 +111,10 @@ def _lowered(stage: BoundStage) -> _Call | None:
         if all(source.can_compile(step.signature) for step in program.steps) and not is_total:
             slots = [*map(_geometry, operands)]
             laid = None if 0 in program.shape else table.lay_out(program._replace(slots=slots))
-    elif type(job) is Create:
+    elif type(job) is Create and not job.outputs[0].exposed:
         operands = [*job.inputs, (job.outputs[0], None)]
         laid = lowering.lower(job.op, [*map(_geometry, operands)], job.parameters)
-    elif job.op is SCATTER and all(chunk is not job.target[0] for chunk, _ in job.inputs):
+    elif job.op is SCATTER and not any(c is job.target[0] or c.exposed for c, _ in job.inputs):
         operands = [job.target, *job.inputs]
         views, axis = [*map(_geometry, operands)], job.parameters["axis"]
         laid, check = (lowering.scatter(*views, axis=axis, writes=w) for w in (True, False))
