@@ -412,7 +412,7 @@ class Engine:
         turns, lease = group.turns.items(), group.live_lease()
         contested = {var for var, turn in turns if turn.next and not turn.previous}
         if contested and lease and group.size > 1 and group.state is WAITING:
-            steps = wanted_steps(lease.jobs, private_variables(group))
+            steps = wanted_steps(lease.jobs, private_variables(group, group.writes))
             contested.difference_update(group.writes, *(step.reads for step in steps))
             granted: list[Operation] = []
             group.leave(contested, granted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -57,7 +57,7 @@ class Execution:
         steps = marks.take_jobs(group)
         self._private: Collection[VarState] = () if steps else group.writes
         if len(steps) > 1:
-            self._private = private_variables(group)
+            self._private = private_variables(group, group.writes)
             steps = wanted_steps(steps, self._private)
         if len(steps) < group.size:
             engine.backlog.totals["dropped"] += group.size - len(steps)
@@ -248,12 +248,13 @@ class Execution:
             for var in (*finished, *written):
                 group.writes.pop(var, None)
             engine.advance(granted)
-            private = private_variables(group)
-            steps = reversed(self._left)
-            is_wanted = any(_is_kept(step) or not private.issuperset(step.writes) for step in steps)
+            is_wanted = any(
+                _is_kept(step) or not private_variables(group, step.writes).issuperset(step.writes)
+                for step in reversed(self._left)
+            )
             if not is_wanted:
                 engine.backlog.totals["dropped"] += len(self._left)
-                self._private, self._is_stopped = private, True
+                self._private, self._is_stopped = private_variables(group, group.writes), True
                 self._left.clear()
         engine.wake_waiters()
         engine.run_urgent(group)
@@ -267,13 +268,13 @@ class Execution:
                 task._failure = var.failure
 
 
-def private_variables(group: Group) -> set[VarState]:
-    """The variables that nothing outside the group can ever read."""
+def private_variables(group: Group, written: Iterable[VarState]) -> set[VarState]:
+    """Those of the variables that nothing outside the group can ever read."""
     # Once its keep-alive has gone, nothing new can join a variable's line.
     first_turn, turns = group.first_turn, group.turns
     return {
         var
-        for var in group.writes
+        for var in written
         if var.keep_alive_ref is not None and var.keep_alive_ref() is None
         if var.last_turn is first_turn or var.last_turn is turns.get(var)
     }
