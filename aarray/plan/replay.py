@@ -209,8 +209,8 @@ class _Replay(submission.ArrayJob):
             for modes, plan in instance.plans():
                 if modes is not graph.outer_modes:
                     fperrors.errstate.set(modes)
-                if plan in instance.improvers and instance.improvers[plan]():
-                    del instance.improvers[plan]
+                if (improve := instance.improvers.get(id(plan))) and improve():
+                    del instance.improvers[id(plan)]
                 yield from plan
                 if modes is not graph.outer_modes:
                     fperrors.errstate.set(outer)
@@ -245,8 +245,8 @@ class _Instance:
         self._runs = [(modes, [step for step, _ in run]) for modes, run in runs]
         self._outer_modes = graph.outer_modes
         self._plans: dict[object, list[tuple[object, Iterable[engine.Stage]]]] = {}
-        #: For each plan that its back end may yet improve. See `Backend.improver`.
-        self.improvers: dict[object, Callable[[], bool]] = {}
+        #: By id, for each plan that its back end may yet improve. See `Backend.improver`.
+        self.improvers: dict[int, Callable[[], bool]] = {}
 
     def _supply(self, deferred: Deferred, within: Any) -> Any:
         if deferred.dtype is None:
@@ -268,7 +268,7 @@ class _Instance:
                     context.run(fperrors.errstate.set, modes)
                 plans.append((modes, plan := context.run(steps[0].plan, steps, private)))
                 if isinstance(plan, Plan) and steps[0].writes:
-                    self.improvers[plan] = steps[0].writes[0].device.backend.improver(plan)
+                    self.improvers[id(plan)] = steps[0].writes[0].device.backend.improver(plan)
             self._plans[key] = plans
         return self._plans[key]
 
