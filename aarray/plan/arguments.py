@@ -47,7 +47,8 @@ class FrozenArrays(Mapping[str, "Array"]):
         if self._summary is None:
             each = Arguments("")
             parts = each.describe(dict(self._arrays), False)
-            is_simple = each.is_covered and len(each.chunks) == len(self) and not each.offsets
+            is_one_each = len(each.arrays) == len(each.chunks) == len(self)
+            is_simple = each.is_covered and is_one_each and not each.offsets
             signature = frozenset([parts]) if is_simple else None  # It remembers its hash.
             self._summary = signature, dict.fromkeys(each.chunks), engine.ReadSet(each.chunks, self)
         return self._summary

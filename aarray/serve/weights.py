@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import aarray_engine as engine
 from aarray import io
-from aarray.core import capture, host, recording
+from aarray.core import capture, host, quantized, recording
 from aarray.core.handle import is_array
+from aarray.core.quantized import QuantizedWeight
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
 from aarray.plan.arguments import FrozenArrays
@@ -44,7 +45,10 @@ class Weights:
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not isinstance(arrays, Mapping):
             raise TypeError(f"Weights: expected arrays by name, not {type(arrays).__name__}")
-        self._current = Snapshot(_as_arrays("Weights", arrays), 0)
+        arrays = dict(arrays)
+        #: By the names that a file has, where a `QuantizedWeight` is two arrays.
+        self._arrays = _as_arrays("Weights", quantized.split("Weights", arrays))
+        self._current = Snapshot(_joined_like(arrays, self._arrays), 0)
         self._turn = engine.Var()  # Puts reloads in call order.
 
     @property
@@ -73,9 +77,10 @@ class Weights:
 
     def _copies(self, source: Mapping[str, Any]) -> dict[str, Array]:
         """A trainer may go on writing to the arrays that it passed."""
-        source = dict(source)  # A lazy mapping may give another view at each look-up.
+        # A lazy mapping may give another view at each look-up.
+        source = quantized.split("reload", dict(source))
         arrays = _as_arrays("reload", source)
-        _require_match(self._current, arrays)
+        _require_match(self._arrays, arrays)
         return {name: copying.copy(x) if x is source[name] else x for name, x in arrays.items()}
 
     async def _swap_on_loop(self, loading: engine.Task[Any]) -> int:
@@ -93,11 +98,12 @@ class Weights:
     def _placed(self, loaded: Any) -> dict[str, Array]:
         if not isinstance(loaded, Mapping):
             raise ValueError("reload: the file's arrays have no names")
-        _require_match(self._current, loaded)
-        return {name: _stored_like(old, loaded[name]) for name, old in self._current.items()}
+        _require_match(self._arrays, loaded)
+        return {name: _stored_like(old, loaded[name]) for name, old in self._arrays.items()}
 
     def _swap(self, arrays: dict[str, Array]) -> int:
-        self._current = Snapshot(arrays, self.generation + 1)
+        self._arrays = arrays
+        self._current = Snapshot(_joined_like(self._current, arrays), self.generation + 1)
         return self.generation
 
 
@@ -111,6 +117,16 @@ def _as_arrays(call: str, given: Mapping[str, Any]) -> dict[str, Array]:
             host.copied(f"{call} of {name!r}", value) if is_foreign else creation.asarray(value)
         )
     return arrays
+
+
+def _joined_like(given: Mapping[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    """`arrays`, with a `QuantizedWeight` wherever `given` has one."""
+    joined: dict[str, Any] = dict(arrays)
+    for name, old in given.items():
+        if type(old) is QuantizedWeight:
+            scales = joined.pop(name + quantized.SCALE_SUFFIX).reshape(-1)
+            joined[name] = QuantizedWeight(arrays[name], scales, old.activations)
+    return joined
 
 
 def _stored_like(old: Array, new: Array) -> Array:
