@@ -2,12 +2,14 @@ import asyncio
 import sys
 import threading
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import aarray as aa
-from aarray.backends import cpu, pool
+from aarray.backends import cpu, jit, pool
 from aarray.backends.cpu import chains, tiles
+from aarray.backends.jit import table
 from aarray.core import dispatch
 from aarray_engine.order import failures
 from aarray_engine.order.operation import Group
@@ -82,3 +84,24 @@ def tiny_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "MIN_TILE_BYTES", 32)
     monkeypatch.setattr(tiles, "MAX_TILE_BYTES", 128)
     monkeypatch.setattr(pool, "MIN_POOLED_BYTES", 16)
+
+
+@pytest.fixture
+def native_runs(monkeypatch, engine_settings):
+    """Turns the compiler on, and lists the hand-written loops that ran. Tests share the loops."""
+    pytest.importorskip("numba")
+    ran, run = [], table.Table.run
+
+    def noted(self, loop, slots):
+        if has_run := run(self, loop, slots):
+            ran.append(self.structure)
+        return has_run
+
+    monkeypatch.setattr(table.Table, "run", noted)
+    monkeypatch.setattr(table, "SHARED_WORK", 1)
+    monkeypatch.setattr(table, "_WORK_PER_CALL", 1 << 10)
+    monkeypatch.setattr(jit, "MIN_WORK", 1)
+    monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)
+    aa.configure(jit=True, onednn=False)
+    with np.errstate(all="ignore"):
+        yield ran

@@ -40,6 +40,8 @@ def quantize(weight: ArrayLike, *, activations: bool = False) -> QuantizedWeight
     TypeError
         If it is not of real floats.
     """
+    if isinstance(weight, QuantizedWeight):
+        raise TypeError("quantize: the weight is already quantised")
     (matrix,), _ = floats("quantize", weight)
     if matrix.ndim != 2:
         raise ValueError(f"quantize: weight must be a matrix, not shape {matrix.shape}")

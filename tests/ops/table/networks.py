@@ -1,7 +1,7 @@
 from tests.ops.table import Case
 from tests.support import nn_reference
 
-NOT_OPERATORS = ["autograd"]
+NOT_OPERATORS = ["autograd", "nn.quantize"]
 
 PICTURES = [(2, 2, 3, 4), (1, 2, 2, 2), (0, 2, 3, 3)]
 SIGNALS = [(2, 2, 4), (1, 2, 2), (0, 2, 3)]
