@@ -5,6 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
+
+from aarray.backends import jit
+from aarray.backends.jit.compiling import Kernel
+from aarray.backends.jit.library import try_table
+from aarray.backends.jit.table import for_kernel
 from aarray.core import dtypes
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, DType
@@ -13,6 +19,8 @@ from aarray.sparse import library, parts
 from aarray.sparse.parts import Csr, Rows, Value
 
 _COLUMNS_PER_PART = 32  # Each part of a transposed product passes over all the entries.
+_MIN_LOOP_WIDTH = 8  # Shorter rows do not fill a vector register, and SciPy is as fast.
+_WORK_PER_CLAIM = 1 << 17
 
 
 def csr_times(backend: Backend, a: Csr, b: Value, *, shape: Shape, dtype: DType) -> Buffer:
@@ -62,10 +70,13 @@ def _by_rows(backend: Backend, a: Csr, b: Buffer, dtype: DType) -> Buffer:
     if (b.dtype != wide or not b.flags.c_contiguous) and len(a.indices) < len(b):
         # Converting all of a large table would cost more than the product.
         used = parts.distinct(backend, a.indices)
-        a = replace(a, shape=(a.shape[0], len(used)), indices=used.searchsorted(a.indices))
+        places = used.searchsorted(a.indices).astype(a.indices.dtype)  # So one loop serves.
+        a = replace(a, shape=(a.shape[0], len(used)), indices=places)
         b = b[used]
     b = xp.ascontiguousarray(b, wide)
     out = backend.empty((a.shape[0], b.shape[1]), dtype)
+    if xp is np and _try_loop(backend, a, b, out):
+        return out
     before = a.indptr + xp.arange(len(a.indptr))  # The work before each row.
 
     def multiply(share: slice) -> None:
@@ -78,6 +89,25 @@ def _by_rows(backend: Backend, a: Csr, b: Buffer, dtype: DType) -> Buffer:
     total = int(before[-1])
     backend.spread(multiply, total, total * (b.shape[1] / 2 + 2))
     return out
+
+
+def _try_loop(backend: Backend, a: Csr, b: Buffer, out: Buffer) -> bool:
+    """Fill `out` by the compiled loop. False, with nothing done, if that is not ready or no use."""
+    rows, width = out.shape
+    units, cost = len(a.indices) + rows, width / 2 + 2
+    suits = b.dtype.kind == "f" and width >= _MIN_LOOP_WIDTH and units * cost >= jit.MIN_WORK
+    if not (suits and jit.is_usable()):
+        return False
+    variant = b.dtype.name, a.indices.dtype.name, a.indptr.dtype.name
+    kernel = Kernel("aarray.backends.jit.csr", "csr_product", variant)
+    grain = math.ceil(_WORK_PER_CLAIM / cost)
+    table = for_kernel(kernel, units, grain, range(5), (rows, width), units * cost)
+    wide = out if out.dtype == b.dtype else backend.empty(out.shape, b.dtype)
+    if not try_table(table, (*map(np.ascontiguousarray, a.astype(b.dtype).buffers), b, wide)):
+        return False
+    if wide is not out:
+        backend.copy(out, wide)
+    return True
 
 
 def _by_columns(backend: Backend, a: Csr, b: Buffer, dtype: DType) -> Buffer:

@@ -37,7 +37,13 @@ async def run() -> AsyncIterator[Row]:
     work = "csr @ dense, 100,000 \N{MULTIPLICATION SIGN} 50,000 with 2 million entries, 64 columns"
     if importlib.util.find_spec("torch"):
         contenders["PyTorch"] = with_torch(matrix, dense)
+    async with aa.warm_up():
+        await (x @ w)
     times = await race(contenders, matrix @ dense, 21)
     yield speed(work, times, "SciPy", 1.6)
     if "PyTorch" in times:
         yield speed(work, times, "PyTorch", None)
+    before = aa.configure(jit=False)
+    times = await race({name: contenders[name] for name in ("aarray", "SciPy")}, matrix @ dense, 21)
+    aa.configure(**before)
+    yield speed("The same, without Numba", times, "SciPy", None)
