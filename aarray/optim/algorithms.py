@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 
+def _refuse_differentiable(call: str, differentiable: bool) -> None:
+    if differentiable:
+        raise NotImplementedError(
+            f"{call}: differentiable is not supported, since a step is never recorded. Compute the "
+            "new parameters from autograd.grad(..., create_graph=True) instead."
+        )
+
+
 class SGD(Optimizer):
     """Stochastic gradient descent, with or without momentum.
 
@@ -33,6 +41,10 @@ class SGD(Optimizer):
         Whether to use Nesterov's momentum, which needs `momentum` and no `dampening`.
     maximize
         Whether to go up the gradient.
+    foreach, fused
+        They choose among PyTorch's implementations, and have no effect here.
+    differentiable
+        Must be false, since a step is never recorded.
     lazy
         Whether a row_sparse gradient leaves the rows that it lacks alone, with their momentum.
 
@@ -56,8 +68,12 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
         lazy: bool = False,
     ) -> None:
+        _refuse_differentiable("SGD", differentiable)
         self._momentum = non_negative("SGD", "momentum", momentum)
         self._dampening = host.as_real("SGD's dampening", dampening)
         self._weight_decay = non_negative("SGD", "weight_decay", weight_decay)
@@ -105,6 +121,10 @@ class AdamW(Optimizer):
         Whether to divide by the greatest mean square so far.
     maximize
         Whether to go up the gradient.
+    foreach, capturable, fused
+        They choose among PyTorch's implementations, and have no effect here.
+    differentiable
+        Must be false, since a step is never recorded.
     lazy
         Whether a row_sparse gradient leaves the rows that it lacks alone, with their moments.
 
@@ -128,8 +148,13 @@ class AdamW(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
         lazy: bool = False,
     ) -> None:
+        _refuse_differentiable("AdamW", differentiable)
         given = betas if isinstance(betas, Sequence) else ()
         self._betas = [host.as_real("AdamW's betas", beta) for beta in given]
         if len(self._betas) != 2 or not all(0 <= beta < 1 for beta in self._betas):

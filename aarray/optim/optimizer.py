@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -71,6 +71,12 @@ class Optimizer:
                 }
                 for x in self._params
             ]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} cannot be pickled or copied. Make another, and give this one's "
+            "state_dict() to its load_state_dict."
+        )
 
     def _factors(self, steps: Array) -> list[Array]:
         """The numbers that `_update` needs, given which step this is for each parameter.
@@ -168,6 +174,8 @@ class Optimizer:
                     "step: no parameter has a .grad. Pass the gradients from autograd.grad, or "
                     "call attach_grad() before backward()."
                 )
+        elif callable(grads):
+            raise TypeError("step: takes gradients, and no closure. Compute them before the call.")
         elif self._by_name and mappings.is_by_name(grads):
             given = mappings.values_for("step", "the gradients", self._names, grads)
         elif self._by_name or isinstance(grads, Mapping | np.ndarray) or is_array(grads):
@@ -202,8 +210,14 @@ class Optimizer:
             )
         return g.tostype(DENSE)
 
-    def zero_grad(self) -> engine.Task[None]:
-        """Write zeros to each parameter's `grad`, as `attach_grad("add")` needs between steps."""
+    def zero_grad(self, set_to_none: bool = True) -> engine.Task[None]:
+        """Write zeros to each parameter's `grad`, as `attach_grad("add")` needs between steps.
+
+        Parameters
+        ----------
+        set_to_none
+            Accepted as in PyTorch. An attached `grad` is never None, so it gets zeros either way.
+        """
         grads = [g for x in self._params if (g := x.grad) is not None]
         with engine.admitted("zero_grad"):
             return copying.assign(grads, [*map(_zeros_for, grads)])
@@ -268,7 +282,10 @@ def _check_parameters(call: str, named: Mapping[Any, Any]) -> None:
     for name, x in named.items():
         where = f"{call}, for parameter {name!r}"
         if isinstance(x, Mapping):
-            raise TypeError(f"{where}: there are no parameter groups. Make an optimiser for each.")
+            raise TypeError(
+                f"{where}: there are no parameter groups or nested dicts. Pass one flat dict, or "
+                "make an optimiser for each group."
+            )
         copying.require_target(where, x)
         dtypes.require_kind(where, x.dtype, "fc")
         if x.stype != DENSE:

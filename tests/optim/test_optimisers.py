@@ -1,5 +1,7 @@
 """SGD and AdamW: their values, their order, their state and their refusals."""
 
+import copy
+import pickle
 import threading
 
 import numpy as np
@@ -208,7 +210,7 @@ def test_without_gradients_it_takes_those_attached(stype):
         with aa.autograd.record():
             (w * w * frozen).sum().backward()
             optimiser.step()  # It is never recorded.
-        optimiser.zero_grad()
+        optimiser.zero_grad(set_to_none=True)
         assert values(w).tolist() == [expected] * 2
     assert (w.grad.stype, frozen.version) == (stype, 0)
 
@@ -271,7 +273,12 @@ def test_state_that_does_not_fit_is_refused_whole():
         (lambda w: AdamW([w], betas=(0.9, 1)), ValueError, "betas"),
         (lambda w: AdamW([w], betas=0.9), ValueError, "betas"),
         (lambda w: AdamW([w], eps=float("nan")), ValueError, "eps"),
+        (lambda w: SGD([w], differentiable=True), NotImplementedError, "SGD: differentiable"),
+        (lambda w: AdamW([w], differentiable=True), NotImplementedError, "AdamW: differentiable"),
+        (lambda w: pickle.dumps(SGD([w])), TypeError, "state_dict"),
+        (lambda w: copy.deepcopy(AdamW([w])), TypeError, "state_dict"),
         (lambda w: SGD([w]).step(), ValueError, r"no parameter has a \.grad"),
+        (lambda w: SGD([w]).step(lambda: w), TypeError, "no closure"),
         (lambda w: SGD([w]).step(w), TypeError, "came in a list"),
         (lambda w: SGD([w]).step([w, w]), ValueError, "2 gradients for 1"),
         (lambda w: SGD([w]).step([w[:1]]), ValueError, r"shape \(1,\), and not \(2,\)"),

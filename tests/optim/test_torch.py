@@ -1,6 +1,7 @@
 """The optimisers and clipping against PyTorch's."""
 
 import importlib.util
+import inspect
 import math
 import multiprocessing
 import pkgutil
@@ -31,6 +32,12 @@ def peer():
 def test_steps_match(name, options, dtype, peer):
     given = name, options, *problem(dtype)
     assert_close(trained(*given), peer("trained", *given), dtype)
+
+
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_every_option_is_there_with_its_default(name, peer):
+    ours = inspect.signature(getattr(aa.optim, name)).parameters.values()
+    assert [(x.name, x.kind, x.default) for x in ours if x.name != "lazy"] == peer("options", name)
 
 
 def test_lazy_adam_matches_sparse_adam(peer):

@@ -1,8 +1,15 @@
 """What PyTorch gives. It runs in a process of its own, which importing PyTorch changes."""
 
+import inspect
+
 import torch
 
 from tests.optim.problems import RATES
+
+
+def options(name):
+    parameters = inspect.signature(getattr(torch.optim, name)).parameters.values()
+    return [(x.name, x.kind, x.default) for x in parameters]
 
 
 def trained(name, options, start, steps):
