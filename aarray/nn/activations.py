@@ -213,8 +213,8 @@ def gelu(input: Any, approximate: str = "none") -> Array:
 
 
 def halves(x: Array) -> tuple[Array, Array]:
-    """The parts of `x` above and below zero. At zero the gradient goes to the second."""
-    return relu(x), x.clip(None, 0)
+    """The parts of `x` above and below zero. At zero and NaN the gradient goes to the second."""
+    return relu(x), aa.where(x > 0, 0, x)
 
 
 def _rectified(name: str, input: Any, below: Callable[[Array], Array], inplace: bool) -> Array:

@@ -252,6 +252,14 @@ def test_the_slope_at_zero(function, slope):
     assert_matches(*gradients(function, np.zeros(1)), [slope])
 
 
+def test_a_score_of_nan_shows_in_its_gradient():
+    """Or clipping with `error_if_nonfinite` would let the step through."""
+    x = np.array([np.nan, 0])
+    for function in (nn.elu, nn.softplus, lambda x: nn.binary_cross_entropy_with_logits(x, [1, 1])):
+        assert np.isnan(values(*gradients(function, x))).tolist() == [True, False]
+    assert_matches(*gradients(nn.leaky_relu, x), [0.01, 0.01])
+
+
 def test_binary_cross_entropy_of_extreme_scores_and_of_zero():
     x, target = np.array([-1e4, 1e4, 50, 0]), np.array([1.0, 0, 1, 1])
 
@@ -286,6 +294,7 @@ def test_vectors_of_zeros_are_normalised_to_zeros():
     assert_matches(nn.rms_norm(zeros, 2), zeros)
     assert_matches(nn.normalize(zeros), zeros)
     assert_matches(*gradients(lambda x: nn.normalize(x, eps=0.5), zeros), zeros + 2)
+    assert_matches(*gradients(lambda x: nn.normalize(x, 0.5, eps=0.5), zeros), zeros + 2)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

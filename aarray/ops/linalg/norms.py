@@ -57,6 +57,8 @@ def _vector_norm(name: str, x: Array, axes: Shape, order: Any, keepdims: bool) -
         result = _extreme(name, abs(wide), axes, power)
     elif power > 1:
         result = _root(lambda total: total ** (1 / power), reductions.sum(abs(wide) ** power, axes))
+    elif power > 0:
+        result = reductions.sum(_root(lambda size: size**power, abs(wide)), axes) ** (1 / power)
     else:
         result = reductions.sum(abs(wide) ** power, axes) ** (1 / power)
     return _finished(result, x, axes, keepdims)
