@@ -90,6 +90,7 @@ MISTAKES = [
     (ATTENTION, (X, X, X, [1]), {}, TypeError, "int64"),
     (ATTENTION, (X, X, X, X), {"is_causal": True}, ValueError, "not both"),
     (ATTENTION, (X, X[:, :3], X), {"enable_gqa": True}, ValueError, "enable_gqa"),
+    (ATTENTION, (X, X[:, :2], X[:, :2]), {}, ValueError, "pass enable_gqa=True"),
 ]
 
 
