@@ -11,7 +11,10 @@ from tests.support.onednn import assert_as_numpy, normal, ready, stored
 
 @pytest.fixture(autouse=True)
 def forced(onednn, monkeypatch):
+    """Gives what the processor really has."""
+    detected = onednn.has_dot_products
     monkeypatch.setattr(onednn, "has_dot_products", True)
+    return detected
 
 
 def weight_of(count, width, activations=True):
@@ -43,7 +46,7 @@ def test_a_layer_with_what_follows_it(ran, monkeypatch, seed):
         return (nn.relu, nn.gelu)[seed % 3 % 2](y) if activates else y
 
     assert_as_numpy(layer)
-    assert "reduction" in ran
+    assert ran[-2:] == ["reduction", "binary"]  # The last request, so nothing was left to NumPy.
     assert is_packed or "weights_reorder" not in ran
 
 
@@ -62,6 +65,16 @@ def test_inputs_are_otherwise_not_rounded(onednn, ran, is_allowed, has_dot_produ
     x, weight = ready(20, 64), weight_of(48, 64, is_allowed)
     assert_as_numpy(lambda: nn.linear(x, weight))
     assert not ran
+
+
+def test_the_largest_products_do_not_saturate(onednn, ran, forced):
+    onednn.has_dot_products = forced
+    signs = np.sign(normal(48, 256))
+    x, weight = stored(signs[:20]), nn.quantize(signs, activations=True)
+    np.testing.assert_allclose(
+        nn.linear(x, weight).numpy().result(), signs[:20] @ signs.T, atol=1e-3
+    )
+    assert ("reduction" in ran) == onednn.has_dot_products
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])

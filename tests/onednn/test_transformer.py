@@ -8,7 +8,7 @@ import pytest
 
 import aarray as aa
 from aarray import nn
-from aarray.backends.onednn import recognising
+from aarray.backends.onednn import primitives, recognising
 from tests.support.onednn import assert_as_numpy, normal, ready, stored
 
 ACTIVATIONS = [nn.relu, nn.gelu, nn.silu, lambda x: nn.gelu(x, "tanh")]
@@ -21,13 +21,26 @@ def projected(values):
     return nn.linear(stored(values)[..., None], stored(np.ones((1, 1), np.float32)))[..., 0]
 
 
+def pretend_numba(monkeypatch, is_installed):
+    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
+    monkeypatch.setattr(recognising, "settings", SimpleNamespace(jit=True))
+    monkeypatch.setattr(recognising.jit, "is_installed", lambda: is_installed)
+
+
 def heads(values):
     """The same, with the heads of each token side by side."""
     return projected(values.swapaxes(1, 2)).swapaxes(1, 2)
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_a_layer_with_what_follows_it_is_one_primitive(ran, seed):
+def test_a_layer_with_what_follows_it_is_one_primitive(monkeypatch, seed):
+    executed, execute = [], primitives.Primitive.execute
+
+    def noting(self, binding):
+        executed.append(primitives.WEIGHTS in self.layouts)
+        execute(self, binding)
+
+    monkeypatch.setattr(primitives.Primitive, "execute", noting)
     rng = np.random.default_rng(seed)
     width, count = rng.choice([1, 7, 64, 130], 2).tolist()
     batch = rng.choice([1, 3, 18], seed % 4).tolist()
@@ -41,7 +54,14 @@ def test_a_layer_with_what_follows_it_is_one_primitive(ran, seed):
         return ACTIVATIONS[seed % 4](y) if activates else y
 
     assert_as_numpy(layer)
-    assert ran == ["product", "weights_reorder"]
+    assert executed in ([True], [False, True])  # The weight's reorder may come first.
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_layer_past_the_limit_of_fused_convolutions(monkeypatch, activation):
+    monkeypatch.setattr(primitives, "MAX_FUSED_CONVOLUTIONS", 0)
+    x, weight, other = ready(23, 41), ready(50, 41), ready(23, 50)
+    assert_as_numpy(lambda: activation(nn.linear(x, weight) + other))
 
 
 @pytest.mark.parametrize("special", SPECIAL)
@@ -74,24 +94,27 @@ def test_weights_that_will_not_be_used_again_are_not_packed(ran):
 
 
 @pytest.mark.parametrize(
-    ("rows", "dtype", "is_packed"),
-    [(17, aa.float32, True), (16, aa.float32, False), (17, aa.float16, False)],
+    ("rows", "dtype", "has_numba", "is_packed"),
+    [
+        (17, aa.float32, True, True),
+        (16, aa.float32, True, False),
+        (16, aa.float32, False, True),
+        (17, aa.float16, True, False),
+    ],
 )
-def test_only_float32_weights_for_many_rows_are_packed(ran, monkeypatch, rows, dtype, is_packed):
-    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
-    x, weight = ready(rows, 8), stored(normal(5, 8).astype(dtype))
+def test_which_weights_are_packed(ran, monkeypatch, rows, dtype, has_numba, is_packed):
+    pretend_numba(monkeypatch, has_numba)
+    x, weight = ready(rows, 64), stored(normal(64, 64).astype(dtype))
     assert_as_numpy(lambda: nn.linear(x, weight))
     assert ("weights_reorder" in ran) == is_packed
 
 
 @pytest.mark.parametrize("has_numba", [False, True])
 def test_a_networks_last_few_rows_avoid_blas(ran, monkeypatch, has_numba):
-    monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
-    monkeypatch.setattr(recognising, "settings", SimpleNamespace(jit=True))
-    monkeypatch.setattr(recognising.jit, "is_installed", lambda: has_numba)
+    pretend_numba(monkeypatch, has_numba)
     x, filters, weight = ready(2, 16, 4, 4), ready(16, 16, 1, 1), ready(5, 16)
     assert_as_numpy(lambda: nn.linear(nn.conv2d(x, filters).mean((2, 3)), weight))
-    assert ("product" in ran, ran.count("weights_reorder")) == (not has_numba, 1)
+    assert ("product" in ran) != has_numba
 
 
 @pytest.mark.parametrize(

@@ -96,5 +96,5 @@ def test_matrices_past_the_limit_are_read_in_place_and_displace_none(entries, ra
     monkeypatch.setattr(weights, "MAX_MATRIX_BYTES", 3 * matrices[0].nbytes // 2)
     for _ in range(2):
         assert_as_numpy(lambda: [nn.linear(x, each, bias) for each in (*matrices, matrices[1].T)])
-    assert ran.count("weights_reorder") == len(entries) <= 1
+    assert ran.count("weights_reorder") == len(entries) == 1
     assert ran.count("product") >= 10

@@ -128,6 +128,7 @@ class _Stage:
             self.session.leave_to_numpy()
             return None
         except Exception as error:
+            self.session.leave_to_numpy()  # Queued calls may read the inputs that it releases.
             return {0: error}
         return {}
 

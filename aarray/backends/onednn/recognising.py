@@ -24,7 +24,7 @@ from aarray.core.settings import settings
 
 #: oneDNN adds a window up in order, which loses precision, and compiles code for each column.
 MAX_POOLED = 1024
-#: A product of so few rows is bound by reading its weight, so a packed copy would gain nothing.
+#: A product of so few rows is bound by reading its weight, which Numba's loops do with no copy.
 FEW_ROWS = 16
 #: oneDNN's attention stores all its scores, whose number grows with the square of the length.
 MAX_SCORE_BYTES = 16 << 20
@@ -37,7 +37,7 @@ def may_start(job: Any) -> bool:
     """Whether it can be a network's first layer. Others go to oneDNN if an input is from one."""
     primitive = job.op.primitive
     return primitive in _ON_PICTURES or (
-        primitive in _PRODUCTS and type(job) is Create and not _has_few_rows(job.inputs[0])
+        primitive in _PRODUCTS and type(job) is Create and not _has_loop(job.inputs[0])
     )
 
 
@@ -77,11 +77,10 @@ def _convolve(job: Create) -> Layer:
 
 def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
-    may_pack = not (_has_few_rows(x) or _is_fleeting(job))
+    may_pack = not _is_fleeting(job)
     # Without a packed weight oneDNN gains nothing. But within a network OpenBLAS's threads would
     # spin after the product, and slow the next layers. Numba's loops for few rows use none.
-    has_loop = _has_few_rows(x) and settings.jit and jit.is_installed()
-    if not may_pack and (has_loop or not x[0].is_from_network):
+    if _has_loop(x) or not (may_pack or x[0].is_from_network):
         return None
     filters = Filters(_shape(weight), weight, bias[0] if bias else None)
     return network.Project(job, job.inputs, job.outputs[0], filters, may_pack)
@@ -101,6 +100,10 @@ def _quantized_linear(job: Create) -> Layer | None:
 
 def _has_few_rows(x: Ref) -> bool:
     return math.prod(_shape(x)[:-1]) <= FEW_ROWS
+
+
+def _has_loop(x: Ref) -> bool:
+    return _has_few_rows(x) and settings.jit and jit.is_installed()
 
 
 def _is_fleeting(job: Create) -> bool:

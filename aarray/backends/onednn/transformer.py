@@ -11,7 +11,8 @@ from aarray.backends.onednn import primitives, weights
 from aarray.backends.onednn.bounds import is_cheap_to_measure
 from aarray.backends.onednn.library import UnsupportedError
 from aarray.backends.onednn.memory import ANY, FLOAT32, Format
-from aarray.backends.onednn.primitives import Finish
+from aarray.backends.onednn.network import POINTWISE
+from aarray.backends.onednn.primitives import Finish, Primitive
 from aarray.backends.onednn.queueing import Queue
 from aarray.backends.onednn.weights import Filters
 from aarray.core.devices import Buffer
@@ -26,12 +27,18 @@ def project(
     source, target = Format((rows, width), "ab"), Format((rows, count), "ab")
     finish = Finish(adds=addend is not None, activation=activation)
 
-    def product(order: str, has_bias: bool) -> primitives.Primitive:
+    def product(order: str, has_bias: bool) -> Primitive:
         weight = Format((width, count), order)
         return queue.primitive(primitives.product, source, weight, target, has_bias, finish)
 
-    packed = may_pack and weights.packed(queue, filters, primitive := product(ANY, True))
-    if not packed:
+    packed = None
+    if may_pack:
+        primitive, wanted = product(ANY, True), filters
+        if not weights.is_packed_for(primitive):
+            with suppress(UnsupportedError):
+                primitive, wanted = _as_convolution(queue, rows, filters, finish)
+        packed = weights.packed(queue, wanted, primitive)
+    if packed is None:
         order, weight = weights.in_place(queue, filters)
         bias = [] if filters.bias is None else [queue.dense(queue.data(filters.bias))]
         primitive, parameters = product(order, bool(bias)), [weight, *bias]
@@ -42,7 +49,19 @@ def project(
     x, addends = queue.dense(x), () if addend is None else (queue.dense(addend),)
     result = queue.empty(shape)
     queue.add(primitive, x, *parameters, result, *addends)
+    if primitive.activation is not None:
+        queue.add(primitive.activation, *[result] * 3)
     return result, bound
+
+
+def _as_convolution(
+    queue: Queue, rows: int, filters: Filters, finish: Finish
+) -> tuple[Primitive, Filters]:
+    """On AVX2, a product packs its weight anew in each call, but a convolution need not."""
+    target, source = (Format((1, channels, 1, rows), "acdb") for channels in filters.shape)
+    filters = filters._replace(shape=(*filters.shape, 1, 1))
+    request = source, filters.shape, target, POINTWISE, finish
+    return queue.primitive(primitives.convolution, *request), filters
 
 
 def normalise_rows(queue: Queue, x: Buffer, weight: Buffer, bias: Buffer, eps: float) -> Buffer:

@@ -66,13 +66,18 @@ _clock = itertools.count()
 
 def prepared(queue: Queue, filters: Filters, user: Primitive) -> Prepared:
     """The weights and bias for `user`. The caller has its turn on all their chunks."""
-    return _kept(queue, filters, user) or _prepare(queue, filters, user)
+    return _kept(queue, filters, user, is_matrix=False) or _prepare(queue, filters, user)
 
 
 def packed(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
     """The same for a matrix, or None if it is better read `in_place`."""
-    layout = user.layouts[WEIGHTS]  # On some processors oneDNN asks for a plain one.
-    return _kept(queue, filters, user) if layout is not None and layout.blocks else None
+    return _kept(queue, filters, user, is_matrix=True) if is_packed_for(user) else None
+
+
+def is_packed_for(user: Primitive) -> bool:
+    """Whether it asks for blocks. A copy in a plain order would gain nothing."""
+    layout = user.layouts[WEIGHTS]
+    return layout is not None and bool(layout.blocks)
 
 
 def in_place(queue: Queue, filters: Filters) -> tuple[str, Buffer]:
@@ -84,7 +89,7 @@ def in_place(queue: Queue, filters: Filters) -> tuple[str, Buffer]:
     )
 
 
-def _kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
+def _kept(queue: Queue, filters: Filters, user: Primitive, is_matrix: bool) -> Prepared | None:
     """From the cache, or None if they cannot be kept there."""
     chunks, places = [], []
     for ref in (filters.weight, filters.bias, *filters.norm):
@@ -102,7 +107,7 @@ def _kept(queue: Queue, filters: Filters, user: Primitive) -> Prepared | None:
     if entry is not None and entry.versions == versions:
         entry.last_use = next(_clock)
         return entry.prepared
-    is_matrix, nbytes = len(filters.shape) == 2, user.nbytes[WEIGHTS]
+    nbytes = user.nbytes[WEIGHTS]
     if nbytes > MAX_BYTES or (is_matrix and entry is None and not _has_room(nbytes)):
         return None
     entry = _Entry()
