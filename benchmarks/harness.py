@@ -101,6 +101,21 @@ async def extra_memory(compute: Callable[[], Any], expected: Any) -> int:
     return peak
 
 
+async def beside_a_busy_task(compute: Callable[[], Any]) -> Any:
+    async def never_idle() -> None:
+        while True:
+            burst_ends = time.perf_counter() + 200e-6
+            while time.perf_counter() < burst_ends:
+                pass
+            await asyncio.sleep(0)
+
+    busy = asyncio.create_task(never_idle())
+    try:
+        return await compute()
+    finally:
+        busy.cancel()
+
+
 async def timer_lateness(compute: Callable[[], Any], expected: Any, seconds: float) -> list[float]:
     """How late each tick of a 1 ms timer is, while `compute` runs again and again."""
     lateness = []

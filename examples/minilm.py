@@ -29,6 +29,15 @@ class Model:
         tokenizer.padding = None
         self.tokenizer = tokenizer.compile()
 
+    async def load(self, int8: bool = False) -> dict[str, aa.Array | aa.nn.QuantizedWeight]:
+        """The weights. With `int8`, the encoder's matrices are quantized, and so are their inputs
+        on a processor that has integer dot products."""
+        weights = await aa.load(self.weights_file)
+        for name, values in weights.items():
+            if int8 and name.startswith("encoder.") and values.ndim == 2:
+                weights[name] = aa.nn.quantize(values, activations=True)
+        return weights
+
     def embeddings(self, weights, ids, mask, xp=aa, nn=aa.nn):
         """A unit vector for each row of `ids` (N, L), whose `mask` is False at the padding.
 

@@ -1,16 +1,14 @@
 """A chain of elementwise operators: its speed, its memory, and what it does to the loop."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import aarray as aa
 from benchmarks.harness import (
     Row,
+    beside_a_busy_task,
     chain,
     extra_memory,
     listed,
@@ -23,21 +21,6 @@ from benchmarks.peers import jit, jnp
 
 JIT = False  # These targets are for the base install.
 WORK = "`tanh(a*b+c)*0.5 + a*a - b`, 2²⁴ float32"
-
-
-async def beside_a_busy_task(compute: Callable[[], Any]) -> Any:
-    async def never_idle() -> None:
-        while True:
-            burst_ends = time.perf_counter() + 200e-6
-            while time.perf_counter() < burst_ends:
-                pass
-            await asyncio.sleep(0)
-
-    busy = asyncio.create_task(never_idle())
-    try:
-        return await compute()
-    finally:
-        busy.cancel()
 
 
 async def run() -> AsyncIterator[Row]:

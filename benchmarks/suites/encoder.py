@@ -1,5 +1,6 @@
 """The pretrained MiniLM under `aa.compile`, beside PyTorch eager and ONNX Runtime."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 import aarray as aa
+from aarray.backends.onednn import library
 from benchmarks.apart import Model, call_times, in_processes, loop_time, on_a_loop
 from benchmarks.harness import Row, race, speed
 from examples import minilm
@@ -16,15 +18,17 @@ IDS = np.random.default_rng(0).integers(1000, 30000, (SENTENCES, TOKENS))
 MASK = np.ones(IDS.shape, bool)
 
 
-def compiled() -> Callable[..., aa.Array]:
+def compiled(int8: bool = False) -> Callable[..., aa.Array]:
     model = minilm.Model()
-    weights = aa.serve.Weights(aa.load(model.weights_file).result())
-    return partial(aa.compile(model.embeddings), weights.snapshot())
+    weights = asyncio.run(model.load(int8))
+    if int8:
+        return aa.compile(partial(model.embeddings, weights))
+    return partial(aa.compile(model.embeddings), aa.serve.Weights(weights).snapshot())
 
 
-def on_aarray(onednn: bool) -> Model:
+def on_aarray(onednn: bool, int8: bool = False) -> Model:
     aa.configure(onednn=onednn)
-    return on_a_loop(partial(compiled(), IDS, MASK))
+    return on_a_loop(partial(compiled(int8), IDS, MASK))
 
 
 def calls() -> Model:
@@ -63,6 +67,21 @@ def on_onnx_runtime() -> Model:
     return embeddings
 
 
+async def in_int8() -> list[Row]:
+    builders = {"aarray": partial(on_aarray, True, int8=True), "ONNX Runtime": on_onnx_runtime}
+    with in_processes(builders) as models:
+        ours, theirs = (model() for model in models.values())
+        times = await race(models, theirs, rounds=4, tolerance=0.2, repeats=4)
+    onednn = library.current()
+    has_vnni = onednn is not None and onednn.has_dot_products
+    work = f"The same in int8, {'with' if has_vnni else 'without'} VNNI"
+    cosine = float((ours * theirs).sum(axis=1).min())
+    return [
+        speed(work, times, "ONNX Runtime", 1.5 if has_vnni else None),
+        Row(work, "least cosine with its float32 vectors", cosine, f"{cosine:.4f}", at_least=0.99),
+    ]
+
+
 async def run() -> AsyncIterator[Row]:
     builders = {
         "aarray": partial(on_aarray, onednn=True),
@@ -74,7 +93,9 @@ async def run() -> AsyncIterator[Row]:
         times = await race(models, models["ONNX Runtime"](), rounds=4, tolerance=1e-4, repeats=4)
     work = f"MiniLM, {SENTENCES} \N{MULTIPLICATION SIGN} {TOKENS} tokens"
     yield speed(work, times, "PyTorch eager", 1.3)
-    yield speed("The same", times, "ONNX Runtime", None)
+    yield speed("The same", times, "ONNX Runtime", 1)
     times["aarray"] = times["without oneDNN"]
     yield speed("The same without oneDNN", times, "PyTorch eager", None)
+    for row in await in_int8():
+        yield row
     yield loop_time(work, calls)

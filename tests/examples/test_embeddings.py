@@ -241,3 +241,16 @@ def test_the_pretrained_model_agrees_with_a_reference(server, peer):
 
     found = [answer.json()["embedding"] for answer in asyncio.run(answers())]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.download
+def test_the_pretrained_model_in_int8(server):
+    for name in ("model.safetensors", "config.json", "tokenizer.json"):
+        downloaded(MODEL, name)
+    model = server["minilm"].Model()
+    weights = asyncio.run(model.load(int8=True))
+    assert sum(isinstance(each, aa.nn.QuantizedWeight) for each in weights.values()) == 36
+    sentences = [model.tokenizer.encode(text).ids for text in SENTENCES]
+    for ids, expected in zip(sentences, by_numpy(sentences), strict=True):
+        found = model.embeddings(weights, aa.asarray([ids]), aa.ones((1, len(ids)), bool))
+        assert found.numpy().result()[0] @ expected >= 0.99
