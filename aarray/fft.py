@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer, as_device
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -152,6 +153,7 @@ def _over(name: str, op: Op, x: Any, s: Any, axes: Any, norm: Any, out: Any) -> 
     return _along(name, last[0], array, last[1], last[2], norm, out)
 
 
+@deferrable
 def fft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -159,6 +161,7 @@ def fft(
     return _along("fft", FFT, x, n, axis, norm, out)
 
 
+@deferrable
 def ifft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -166,6 +169,7 @@ def ifft(
     return _along("ifft", IFFT, x, n, axis, norm, out)
 
 
+@deferrable
 def rfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -173,6 +177,7 @@ def rfft(
     return _along("rfft", RFFT, x, n, axis, norm, out)
 
 
+@deferrable
 def irfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -180,6 +185,7 @@ def irfft(
     return _along("irfft", IRFFT, x, n, axis, norm, out)
 
 
+@deferrable
 def hfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -189,6 +195,7 @@ def hfft(
     return _along("hfft", IRFFT, signal, n, axis, mirrored, out)
 
 
+@deferrable
 def ihfft(
     x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -198,6 +205,7 @@ def ihfft(
     return composing.delivered("ihfft", composing.conjugated(terms), terms.dtype, out)
 
 
+@deferrable
 def fftn(
     x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -205,6 +213,7 @@ def fftn(
     return _over("fftn", FFT, x, s, axes, norm, out)
 
 
+@deferrable
 def ifftn(
     x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -212,6 +221,7 @@ def ifftn(
     return _over("ifftn", IFFT, x, s, axes, norm, out)
 
 
+@deferrable
 def rfftn(
     x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -219,6 +229,7 @@ def rfftn(
     return _over("rfftn", RFFT, x, s, axes, norm, out)
 
 
+@deferrable
 def irfftn(
     x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -226,6 +237,7 @@ def irfftn(
     return _over("irfftn", IRFFT, x, s, axes, norm, out)
 
 
+@deferrable
 def fft2(
     x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -233,6 +245,7 @@ def fft2(
     return _over("fft2", FFT, x, s, axes, norm, out)
 
 
+@deferrable
 def ifft2(
     x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -240,6 +253,7 @@ def ifft2(
     return _over("ifft2", IFFT, x, s, axes, norm, out)
 
 
+@deferrable
 def rfft2(
     x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -247,6 +261,7 @@ def rfft2(
     return _over("rfft2", RFFT, x, s, axes, norm, out)
 
 
+@deferrable
 def irfft2(
     x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
 ) -> Array:
@@ -278,11 +293,13 @@ def _frequencies(name: str, n: int, d: float, device: str | None, dtype: Any) ->
     return copying.filled(cycles.shape, wanted, place, cycles * (1 / (n * d)))
 
 
+@deferrable
 def fftshift(x: Any, /, axes: Any = None) -> Array:
     """Move the zero frequency to the middle of each of `axes`."""
     return _shifted("fftshift", x, axes, 1)
 
 
+@deferrable
 def ifftshift(x: Any, /, axes: Any = None) -> Array:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from aarray.core import dispatch, dtypes, geometry, host, recording
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, Rule, X, Y
@@ -84,18 +85,21 @@ def _refuse_hermitian(name: str, hermitian: bool) -> None:
         raise NotImplementedError(f"{name}: has no path for hermitian=True. Leave it out.")
 
 
+@deferrable
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     """The triangular factor of a positive definite matrix."""
     a, dtype = matrices("cholesky", x, square=True)
     return lapack.run(lapack.CHOLESKY, (a,), [(a.shape, dtype)], upper=bool(upper))[0]
 
 
+@deferrable
 def inv(x: Any, /) -> Array:
     """The inverse. A singular matrix fails with `LinAlgError`."""
     a, dtype = matrices("inv", x, square=True)
     return lapack.run(lapack.INV, (a,), [(a.shape, dtype)])[0]
 
 
+@deferrable
 def solve(x1: Any, x2: Any, /) -> Array:
     """The `y` for which `x1 @ y` is `x2`. That is one vector if it has one axis."""
     (a, given), dtype = host.as_arrays("solve", (x1, x2))
@@ -110,12 +114,14 @@ def solve(x1: Any, x2: Any, /) -> Array:
     return views.squeeze(solution, -1) if given.ndim == 1 else solution
 
 
+@deferrable
 def det(x: Any, /) -> Array:
     """The determinant."""
     a, dtype = matrices("det", x, square=True)
     return lapack.run(lapack.DET, (a,), [(a.shape[:-2], dtype)])[0]
 
 
+@deferrable_with(lambda _: SlogdetResult)
 def slogdet(x: Any, /) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its magnitude."""
     a, dtype = matrices("slogdet", x, square=True)
@@ -123,6 +129,7 @@ def slogdet(x: Any, /) -> SlogdetResult:
     return SlogdetResult(*lapack.run(lapack.SLOGDET, (a,), results))
 
 
+@deferrable_with(lambda given: 1 if given["mode"] == "r" else QRResult)
 def qr(x: Any, /, mode: str = "reduced") -> Any:
     """`Q` and `R`. Mode "complete" makes `Q` square, and "r" gives `R` alone."""
     a, dtype = matrices("qr", x)
@@ -137,6 +144,7 @@ def qr(x: Any, /, mode: str = "reduced") -> Any:
     return QRResult(*lapack.run(lapack.QR, (a,), [q, r], mode=mode))
 
 
+@deferrable_with(lambda given: SVDResult if given["compute_uv"] else 1)
 def svd(
     x: Any, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -155,6 +163,7 @@ def svd(
     return SVDResult(*lapack.run(lapack.SVD, (a,), results, full_matrices=bool(full_matrices)))
 
 
+@deferrable
 def svdvals(x: Any, /) -> Array:
     """The singular values, from the greatest down."""
     a, dtype = matrices("svdvals", x)
@@ -162,6 +171,7 @@ def svdvals(x: Any, /) -> Array:
     return lapack.run(lapack.SVDVALS, (a,), [(shape, dtypes.real_part(dtype))])[0]
 
 
+@deferrable_with(lambda _: EigResult)
 def eigh(x: Any, /, UPLO: str = "L") -> EigResult:
     """Rising eigenvalues and their vectors, from one triangle of a Hermitian matrix."""
     a, dtype = matrices("eigh", x, square=True)
@@ -169,6 +179,7 @@ def eigh(x: Any, /, UPLO: str = "L") -> EigResult:
     return EigResult(*lapack.run(lapack.EIGH, (a,), results, triangle=_triangle("eigh", UPLO)))
 
 
+@deferrable
 def eigvalsh(x: Any, /, UPLO: str = "L") -> Array:
     """The eigenvalues of `eigh`."""
     a, dtype = matrices("eigvalsh", x, square=True)
@@ -182,6 +193,7 @@ def _triangle(name: str, given: str) -> str:
     return given.upper()
 
 
+@deferrable_with(lambda _: EigResult)
 def eig(x: Any, /) -> EigResult:
     """Eigenvalues and right eigenvectors. They are complex, whatever their values prove to be."""
     a, dtype = matrices("eig", x, square=True)
@@ -189,12 +201,14 @@ def eig(x: Any, /) -> EigResult:
     return EigResult(*lapack.run(lapack.EIG, (a,), results))
 
 
+@deferrable
 def eigvals(x: Any, /) -> Array:
     """The eigenvalues of `eig`."""
     a, dtype = matrices("eigvals", x, square=True)
     return lapack.run(lapack.EIGVALS, (a,), [(a.shape[:-1], dtypes.complex_of(dtype))])[0]
 
 
+@deferrable
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """Cross products of the vectors of length 3 along `axis`."""
     return contractions.cross_along("linalg.cross", x1, x2, axis, axis, axis)
@@ -205,11 +219,13 @@ def diagonal(x: Any, /, *, offset: int = 0) -> Array:
     return views.diagonal(x, offset, -2, -1)
 
 
+@deferrable
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sum of each matrix's diagonal, with the dtypes of `sum`."""
     return contractions.trace(x, offset, -2, -1, dtype)
 
 
+@deferrable
 def outer(x1: Any, x2: Any, /) -> Array:
     """The outer product of two vectors."""
     (a, b), _ = host.as_arrays("outer", (x1, x2))
@@ -218,6 +234,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
     return contractions.outer(a, b)
 
 
+@deferrable
 def matrix_power(x: Any, /, n: int) -> Array:
     """The product of `n` copies, or of `-n` inverses. Only the latter turns integers to floats."""
     a, floating = matrices("matrix_power", x, square=True)
@@ -235,6 +252,7 @@ def matrix_power(x: Any, /, n: int) -> Array:
     return composing.cast(power, floating if n < 0 else a.dtype)
 
 
+@deferrable
 def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """How many singular values exceed `tol`, or `rtol` times the greatest."""
     _refuse_hermitian("matrix_rank", hermitian)
@@ -251,6 +269,7 @@ def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: An
 PINV = Op("pinv", NotImplemented, grad=Rule(gradients.pinv, X, Y))
 
 
+@deferrable
 def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """The pseudo-inverse, without singular values up to `rtol` (or `rcond`) times the greatest."""
     a, dtype = matrices("pinv", x)
@@ -294,6 +313,7 @@ def _residuals_grad(g: Array, shapes: list[Shape], full_rank: int) -> Array | No
 RESIDUALS = Op("lstsq", _residuals, grad=Rule(_residuals_grad, SHAPES))
 
 
+@deferrable_with(lambda _: 4)
 def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The least-squares solution, its squared residuals, and `x1`'s rank and singular values.
 

@@ -17,6 +17,7 @@ import numpy as np
 import aarray_engine as engine
 from aarray.core import (
     arranging,
+    deferring,
     dtypes,
     fperrors,
     geometry,
@@ -65,13 +66,17 @@ def elementwise(
     for x in operands:
         if isinstance(x, Handle):
             chunk = x._chunk
+            if x._shape is None or x._dtype is None:
+                if chunk.buffer is None and out is None and deferring.is_on():
+                    return deferring.call(_settled, (op, operands, req), {}, name=op.name)
+                x._settle()
             if chunk.is_sparse or chunk.always_queued or chunk.stream is not None:
                 is_plain = False
             reads.append(chunk)
             refs.append((chunk, x._view))
-            types.append(x.dtype if x._dtype is None else x._dtype)
+            types.append(x._dtype)
             if shape is None:
-                shape = x._shape or x.shape
+                shape = x._shape
             elif shape != x._shape:
                 shape = geometry.broadcast_shapes(op.name, shape, x.shape)
         elif type(x) in PYTHON_SCALARS:
@@ -121,6 +126,13 @@ def elementwise(
     job.operands, job.target, job.overlapping = refs, target, overlapping
     submission.record(op.name, job, reads, (out,), work, shape[:-1] or shape)
     return out
+
+
+def _settled(op: Elementwise, operands: Sequence[Any], req: str) -> Array:
+    for x in operands:
+        if isinstance(x, Handle) and (x._shape is None or x._dtype is None):
+            x._settle()
+    return elementwise(op, operands, None, req)
 
 
 def _new_signature(

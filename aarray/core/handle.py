@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import aarray_engine as engine
@@ -11,11 +12,19 @@ from aarray.core.devices import Device
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape, View, contiguous
 from aarray.core.layouts import Layout
+from aarray.core.settings import settings
 
 if TYPE_CHECKING:
     from aarray.array import Array
 
+_SPELLINGS = {"__getitem__": "x[...]", "__setitem__": "x[...] = ..."}
 _array_class: type[Array]
+#: True while a call is tried that would rather be deferred than wait for a shape.
+refuses_to_block = ContextVar("aarray deferring", default=False)
+
+
+class ShapeUnknown(BaseException):
+    """Ends such a try. No operator's `except Exception` must catch it."""
 
 
 class Handle:
@@ -98,7 +107,8 @@ class Handle:
         if not chunk.always_queued:
             return None
         if chunk.planned is UNDECIDED:
-            chunk.wait_to_read().result()
+            warning = "x.layout blocks the event loop until a kernel has chosen it. Await x first."
+            engine.block_on(chunk.wait_to_read(), lambda: warning)
         planned = chunk.planned  # It is wrong after a reorder that was skipped, or failed.
         return chunk.layout if planned is UNDECIDED or chunk.is_ready else planned
 
@@ -124,7 +134,9 @@ class Handle:
     def _settle(self) -> None:
         chunk = self._chunk
         if chunk.buffer is None:
-            chunk.wait_to_read().result()
+            if refuses_to_block.get():
+                raise ShapeUnknown
+            engine.block_on(chunk.wait_to_read(), _unknown_shape_warning)
         self._shape, self._dtype = chunk.shape, chunk.dtype
 
     def _ref(self) -> Ref:
@@ -139,6 +151,29 @@ class Handle:
     def _require_writable(self, name: str) -> None:
         if self._view is not None and self._view.readonly:
             raise ValueError(f"{name}: the array is read-only. Write to a copy() of it.")
+
+
+def _unknown_shape_warning() -> str:
+    remedy = (
+        'or let operators queue, with aa.configure(unknown_shapes="defer")'
+        if settings.unknown_shapes == "block"
+        else 'since unknown_shapes="defer" covers only operators that make new arrays'
+    )
+    return (
+        f"`{_users_call()}` blocks the event loop, to learn a shape or dtype that depends on the "
+        f"data. Await that array first, {remedy}."
+    )
+
+
+def _users_call() -> str:
+    """The name of what the user's line called."""
+    for frame in engine.library_frames():
+        name, module = frame.f_code.co_qualname, frame.f_globals["__name__"]
+        is_helper = "<locals>" in name or name.startswith(("_", "Array.__array_"))
+        if not is_helper and not module.endswith((".protocols", ".deferring")):
+            name = getattr(frame.f_locals.get("op"), "name", frame.f_code.co_name)
+            return _SPELLINGS.get(name, name.strip("_"))
+    return "shape"
 
 
 def is_array(candidate: object) -> TypeGuard[Array]:

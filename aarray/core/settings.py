@@ -30,6 +30,7 @@ def _file_or_nothing(value: Any) -> str:
 
 class ArraySettings(engine.Settings):
     default_float: str
+    unknown_shapes: str
     pool_bytes: int
     decode_bytes: int
     blas_threads: int
@@ -39,6 +40,7 @@ class ArraySettings(engine.Settings):
 
     OPTIONS: ClassVar = {
         "default_float": (_float_name, lambda: "float32"),
+        "unknown_shapes": (engine.one_of("block", "defer"), lambda: "block"),
         "pool_bytes": (engine.whole_number(0), lambda: min(1 << 30, engine.usable_memory() // 16)),
         "decode_bytes": (engine.whole_number(0), lambda: engine.usable_memory() // 8),
         "blas_threads": (engine.whole_number(0), engine.usable_cpus),

@@ -11,6 +11,7 @@ import numpy as np
 import aarray as aa
 from aarray import random
 from aarray.core import dispatch, dtypes
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import FLOAT32, OperandType
 from aarray.core.expressions import Code
@@ -190,21 +191,25 @@ def _target(name: str, x: Any, inplace: bool) -> Array | None:
     return x if inplace else None
 
 
+@deferrable
 def relu(input: Any, inplace: bool = False) -> Array:
     """`maximum(input, 0)`, whose gradient at 0 is 0."""
     return dispatch.elementwise(RELU, (input, 0), _target("relu", input, inplace))
 
 
+@deferrable
 def sigmoid(input: Any) -> Array:
     """`1 / (1 + exp(-input))`."""
     return dispatch.elementwise(SIGMOID, (input,))
 
 
+@deferrable
 def silu(input: Any, inplace: bool = False) -> Array:
     """`input * sigmoid(input)`."""
     return dispatch.elementwise(SILU, (input,), _target("silu", input, inplace))
 
 
+@deferrable
 def gelu(input: Any, approximate: str = "none") -> Array:
     """`input` times its standard normal probability, or the "tanh" approximation of that."""
     if approximate not in ("none", "tanh"):
@@ -224,6 +229,7 @@ def _rectified(name: str, input: Any, below: Callable[[Array], Array], inplace: 
     return composing.delivered(name, high + below(low), dtype, out)
 
 
+@deferrable
 def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """`input` above zero, and elsewhere `negative_slope * input`.
 
@@ -240,6 +246,7 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
     return _rectified("leaky_relu", input, lambda low: low * slope, inplace)
 
 
+@deferrable
 def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     """`input` above zero, and elsewhere `alpha * (exp(input) - 1)`.
 
@@ -256,6 +263,7 @@ def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
     return _rectified("elu", input, lambda low: aa.expm1(low) * scale, inplace)
 
 
+@deferrable
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """`log(1 + exp(beta * input)) / beta`, a smooth `relu`.
 

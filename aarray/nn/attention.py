@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host, recording
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.operators import Op, Primitive, relative_cost
@@ -133,6 +134,7 @@ ATTENTION = Op(
 )
 
 
+@deferrable
 def scaled_dot_product_attention(
     query: ArrayLike,
     key: ArrayLike,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry
+from aarray.core.deferring import deferrable
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, A, B, Rule
@@ -130,6 +131,7 @@ def _convolve_transposed(
     return sliding.from_pictures(y if batch is x else y[0], axes)
 
 
+@deferrable
 def conv1d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -160,6 +162,7 @@ def conv1d(
     return _convolve("conv1d", 1, (input, weight, bias), stride, padding, dilation, groups)
 
 
+@deferrable
 def conv2d(
     input: Any,
     weight: Any,
@@ -176,6 +179,7 @@ def conv2d(
     return _convolve("conv2d", 2, (input, weight, bias), stride, padding, dilation, groups)
 
 
+@deferrable
 def conv_transpose1d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -208,6 +212,7 @@ def conv_transpose1d(
     return _convolve_transposed("conv_transpose1d", 1, (input, weight, bias), motion, groups)
 
 
+@deferrable
 def conv_transpose2d(
     input: ArrayLike,
     weight: ArrayLike,

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from aarray.core import dispatch, dtypes, quantized
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import A, B, C, Rule
 from aarray.core.operators import Op, Primitive
@@ -82,6 +83,7 @@ QUANTIZED_LINEAR = Op(
 )
 
 
+@deferrable
 def linear(
     input: ArrayLike, weight: ArrayLike | QuantizedWeight, bias: ArrayLike | None = None
 ) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.dtypes import FLOAT32, FLOAT64, INT64
 from aarray.nn import sliding
 from aarray.nn.kernels import as_real
@@ -48,6 +49,7 @@ def _factors(given: Any, count: int) -> list[float]:
     return [as_real(_NAME, "scale_factor", each, 0, 2**63) for each in factors]
 
 
+@deferrable
 def interpolate(
     input: ArrayLike,
     size: ShapeLike | None = None,

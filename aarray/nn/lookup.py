@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host, quantized
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, B, Rule
@@ -41,6 +42,7 @@ def _table_grad(
 EMBEDDING = Op("embedding", _embedding, grad=Rule(_table_grad, B, SHAPES))
 
 
+@deferrable
 def embedding(
     input: Any,
     weight: Any,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import CONSTANT, A, B, C, Rule
 from aarray.core.operators import Op
@@ -124,6 +125,7 @@ def _without_classes(name: str, x: Array, weights: list[Array]) -> geometry.Shap
     return x.shape[:axis] + x.shape[axis + 1 :]
 
 
+@deferrable
 def cross_entropy(
     input: Any,
     target: Any,
@@ -206,6 +208,7 @@ def _reduced(losses: Array, count: Array | int, reduction: str) -> Array:
     return reductions.sum(losses) / count if reduction == "mean" else reductions.sum(losses)
 
 
+@deferrable
 def nll_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -261,6 +264,7 @@ def nll_loss(
     return composing.cast(_reduced(losses, reductions.sum(shares), reduction), dtype)
 
 
+@deferrable
 def mse_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -302,6 +306,7 @@ def mse_loss(
     return composing.cast(_reduced(losses, count, reduction), dtype)
 
 
+@deferrable
 def binary_cross_entropy_with_logits(
     input: ArrayLike,
     target: ArrayLike,

@@ -9,6 +9,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, recording
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.handle import is_array
@@ -77,6 +78,7 @@ BATCH_NORM = Op(
 )
 
 
+@deferrable_with(lambda given: not given["training"])
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -200,6 +202,7 @@ def _last_lengths(name: str, x: Array, normalized_shape: Any) -> geometry.Shape:
     return shape
 
 
+@deferrable
 def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Array:
@@ -272,6 +275,7 @@ RMS_NORM = Op(
 )
 
 
+@deferrable
 def rms_norm(
     input: ArrayLike,
     normalized_shape: ShapeLike,
@@ -307,6 +311,7 @@ def rms_norm(
     return dispatch.call(RMS_NORM, (x, *scales), x.shape, dtype, parameters)
 
 
+@deferrable
 def group_norm(
     input: ArrayLike,
     num_groups: int,
@@ -350,6 +355,7 @@ def group_norm(
     return composing.cast(y, dtype)
 
 
+@deferrable
 def normalize(
     input: ArrayLike, p: float = 2.0, dim: Axis = 1, eps: float = 1e-12, out: Array | None = None
 ) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import aarray as aa
 from aarray.core import dispatch, geometry
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
@@ -211,6 +212,7 @@ def _checked(
     return x, sliding.window_over(name, x, size, stride, padding, dilation, bool(ceil_mode))
 
 
+@deferrable_with(lambda given: 2 if given["return_indices"] else 1)
 def max_pool2d(
     input: Any,
     kernel_size: Any,
@@ -226,6 +228,7 @@ def max_pool2d(
     return (y, winners(x, y, window)) if return_indices else y
 
 
+@deferrable
 def avg_pool2d(
     input: Any,
     kernel_size: Any,
@@ -248,6 +251,7 @@ def avg_pool2d(
     )
 
 
+@deferrable
 def adaptive_avg_pool2d(input: Any, output_size: Any) -> Array:
     """The means of a grid of `output_size` windows. A length of None is that of the input."""
     return _adaptive("adaptive_avg_pool2d", 2, input, output_size)
@@ -286,6 +290,7 @@ def max_pool1d(
     *,
     return_indices: Literal[True],
 ) -> tuple[Array, Array]: ...
+@deferrable_with(lambda given: 2 if given["return_indices"] else 1)
 def max_pool1d(
     input: ArrayLike,
     kernel_size: ShapeLike,
@@ -321,6 +326,7 @@ def max_pool1d(
     return (y[..., 0, :], winners(x, y, window)[..., 0, :]) if return_indices else y[..., 0, :]
 
 
+@deferrable
 def avg_pool1d(
     input: ArrayLike,
     kernel_size: ShapeLike,
@@ -348,6 +354,7 @@ def avg_pool1d(
     return launch(AVG_POOL2D, x, size, window=window, padded=padded, divisor=None)[..., 0, :]
 
 
+@deferrable
 def adaptive_avg_pool1d(input: ArrayLike, output_size: ShapeLike) -> Array:
     """The means of windows that are spread evenly along signals.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import Rule, Y
 from aarray.core.operators import Op
@@ -74,11 +75,13 @@ def _along(op: Op, input: Any, dim: int, dtype: Any) -> Array:
     return dispatch.call(op, (composing.cast(x, wanted),), x.shape, wanted, {"axis": axis})
 
 
+@deferrable
 def softmax(input: Any, dim: int, *, dtype: Any = None) -> Array:
     """`exp(input)`, scaled to add up to 1 along `dim`. `input` is first cast to any `dtype`."""
     return _along(SOFTMAX, input, dim, dtype)
 
 
+@deferrable
 def log_softmax(input: Any, dim: int, *, dtype: Any = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
     return _along(LOG_SOFTMAX, input, dim, dtype)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer, as_device
 from aarray.core.dtypes import DType
 from aarray.core.handle import is_array
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 
+@deferrable_with(lambda given: bool(given["copy"]) or not is_array(given["obj"]))
 def asarray(
     obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
 ) -> Array:
@@ -94,6 +96,7 @@ def _is_weak(item: Any) -> bool:
     return isinstance(item, float | complex | list | tuple) and not is_array(host.first_leaf(item))
 
 
+@deferrable_with(lambda given: bool(given["copy"]) or not is_array(given["obj"]))
 def array(
     obj: Any,
     /,
@@ -133,6 +136,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     return host.wrapped("from_dlpack", values, place)
 
 
+@deferrable
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """An array that holds `fill_value` everywhere."""
     return _full("full", shape, fill_value, dtype, device)
@@ -153,21 +157,25 @@ def empty(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     return _full("empty", shape, 0.0, dtype, device)
 
 
+@deferrable
 def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """`full`, with the shape, dtype and device of `x`."""
     return _full_like("full_like", x, fill_value, dtype, device)
 
 
+@deferrable
 def zeros_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
     """`zeros`, with the shape, dtype and device of `x`."""
     return _full_like("zeros_like", x, 0, dtype, device)
 
 
+@deferrable
 def ones_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
     """`ones`, with the shape, dtype and device of `x`."""
     return _full_like("ones_like", x, 1, dtype, device)
 
 
+@deferrable
 def empty_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
     """`empty`, with the shape, dtype and device of `x`."""
     return _full_like("empty_like", x, 0, dtype, device)
@@ -230,6 +238,7 @@ def _linspace(backend: Backend, *, dtype: DType, **arguments: Any) -> Buffer:
 LINSPACE = Op("linspace", _linspace, cost=8, grad="it takes no floating array")
 
 
+@deferrable
 def linspace(
     start: Any,
     stop: Any,
@@ -279,6 +288,7 @@ def _linspace_between_arrays(
     return copying.astype(values, wanted, copy=False, device=device)
 
 
+@deferrable
 def logspace(
     start: Any,
     stop: Any,
@@ -357,6 +367,7 @@ def _one_hot(backend: Backend, indices: Buffer, *, out: Buffer) -> None:
 ONE_HOT = Op("one_hot", _one_hot, fills=True, grad="it takes no floating array")
 
 
+@deferrable
 def one_hot(
     indices: Any, depth: int, /, *, dtype: Any = None, out: Array | None = None, req: str = "write"
 ) -> Array:

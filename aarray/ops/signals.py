@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import FLOAT64
 from aarray.core.gradients import INPUTS, SHAPES, WANTED, A, B, JointRule, Rule
@@ -85,6 +86,7 @@ HISTOGRAM = Op(
 )
 
 
+@deferrable_with(lambda _: 2)
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Array, Array]:
@@ -197,6 +199,7 @@ def _interp_grad(
 INTERP = Op("interp", _interp, fills=True, grad=JointRule(_interp_grad, INPUTS))
 
 
+@deferrable
 def interp(
     x: Any, /, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:
@@ -256,6 +259,7 @@ CONVOLVE = Op(
 )
 
 
+@deferrable
 def convolve(x1: Any, x2: Any, /, mode: str = "full") -> Array:
     """The convolution of two vectors: "full", as long as the longer ("same"), or "valid"."""
     (a, b), dtype = host.as_arrays("convolve", (x1, x2))

@@ -27,7 +27,15 @@ from aarray_engine.observe.audit import Audit
 from aarray_engine.observe.watches import Watch
 from aarray_engine.order.operation import CHEAP_WORK, Job, KeepAlive, Stage
 from aarray_engine.process.blocks import NotADecorator, with_block
-from aarray_engine.process.callsite import Site, await_from, caller, hide_frames, warn, where
+from aarray_engine.process.callsite import (
+    Site,
+    await_from,
+    caller,
+    hide_frames,
+    library_frames,
+    warn,
+    where,
+)
 from aarray_engine.process.finalisers import when_collected
 from aarray_engine.process.guard import is_locked_here as is_inline
 from aarray_engine.process.interrupts import uninterrupted
@@ -39,7 +47,7 @@ from aarray_engine.run.splitting import share
 from aarray_engine.run.streams import Launch, Stream
 from aarray_engine.run.tracing import Follower, Span
 from aarray_engine.settings import Settings, one_of, whole_number
-from aarray_engine.wait.task import Task, completed, value_of
+from aarray_engine.wait.task import Task, block_on, completed, value_of
 from aarray_engine.wait.waiting import flush
 
 __all__ = [
@@ -69,6 +77,7 @@ __all__ = [
     "admitted",
     "affords",
     "await_from",
+    "block_on",
     "caller",
     "completed",
     "configure",
@@ -82,6 +91,7 @@ __all__ = [
     "is_shuffled",
     "keep_alive",
     "keep_old_names",
+    "library_frames",
     "needs_single_steps",
     "one_of",
     "open_captures",

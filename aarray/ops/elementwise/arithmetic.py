@@ -10,6 +10,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.dispatch import elementwise
 from aarray.core.dtypes import OperandType
 from aarray.core.expressions import Code
@@ -442,6 +443,7 @@ def imag(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     return elementwise(IMAG, (x,), out, req)
 
 
+@deferrable
 def pow(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 ** x2`. An integer to a negative power is an error."""
     if type(x2) is int and x2 == 2 and is_array(x1) and dtypes.kind(x1.dtype) != "b":
@@ -465,6 +467,7 @@ def _round_to_typing(name: str, operands: Sequence[OperandType]) -> Types:
 ROUND_TO = Elementwise("round to decimals", _round_to, _round_to_typing, CONSTANT, cost=8)
 
 
+@deferrable
 def round(x: Any, /, decimals: int = 0, out: Array | None = None, *, req: str = "write") -> Array:
     """Round to that many decimal places, and halves to the even neighbour."""
     if decimals := geometry.as_integer("round", "decimals", decimals):
@@ -497,6 +500,7 @@ def fmin(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -
     return elementwise(FMIN, (x1, x2), out, req)
 
 
+@deferrable
 def clip(
     x: Any,
     /,

@@ -22,6 +22,7 @@ from aarray.core import (
     submission,
 )
 from aarray.core.chunk import Chunk, Ref, may_overlap
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer, Device, as_device
 from aarray.core.dtypes import DType
 from aarray.core.expressions import Code
@@ -47,6 +48,7 @@ def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:
     return dispatch.elementwise(COPY, (source,), array_of(Chunk(shape, dtype, device)))
 
 
+@deferrable
 def copy(x: Any, /) -> Array:
     """A new array with the same values, on the same device."""
     if not is_array(x):
@@ -54,6 +56,9 @@ def copy(x: Any, /) -> Array:
     return filled(x.shape, x.dtype, x.device, x)
 
 
+@deferrable_with(
+    lambda given: bool(given["copy"]) or getattr(given["x"], "_dtype", None) is not None
+)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
     """`x` cast to `dtype`. With `copy=False` it is `x` itself if nothing would change."""
     x = host.as_array("astype", x)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from aarray.core import dtypes, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.dispatch import elementwise
 from aarray.core.dtypes import BOOL, FLOAT64, OperandType
 from aarray.core.expressions import Code
@@ -239,6 +240,7 @@ def where(condition: Any, /) -> tuple[Array, ...]: ...
 def where(
     condition: Any, x1: Any, x2: Any, /, *, out: Array | None = None, req: str = "write"
 ) -> Array: ...
+@deferrable_with(lambda given: given["x1"] is not None)
 def where(
     condition: Any,
     x1: Any = None,
@@ -256,6 +258,7 @@ def where(
     return elementwise(WHERE, (condition, x1, x2), out, req)
 
 
+@deferrable
 def compare(
     op: Elementwise, operands: tuple[Any, Any], out: Array | None = None, req: str = "write"
 ) -> Array:
@@ -301,6 +304,7 @@ def isclose(
     return elementwise(ISCLOSE, (a, b, rtol, atol, bool(equal_nan)))
 
 
+@deferrable
 def allclose(
     a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Array:
@@ -308,6 +312,7 @@ def allclose(
     return isclose(a, b, rtol, atol, equal_nan).all()
 
 
+@deferrable
 def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> Array:
     """Whether the shapes and all elements are equal, as a 0-d array."""
     a, b = host.as_operands("array_equal", (a, b))
@@ -363,6 +368,7 @@ NAN_TO_NUM = Elementwise(
 )
 
 
+@deferrable
 def nan_to_num(
     x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:

@@ -7,6 +7,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dtypes, host
+from aarray.core.deferring import deferrable
 from aarray.core.dispatch import elementwise
 from aarray.core.expressions import Code
 from aarray.core.gradients import A, B, Gradient, Rule, X, Y
@@ -167,6 +168,7 @@ def exp(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     return elementwise(EXP, (x,), out, req)
 
 
+@deferrable
 def expm1(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`exp(x) - 1`, accurate near zero."""
     return _by_kind(EXPM1, COMPLEX_EXPM1, x, out, req)
@@ -247,6 +249,7 @@ def cosh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     return elementwise(COSH, (x,), out, req)
 
 
+@deferrable
 def tanh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The hyperbolic tangent."""
     return _by_kind(TANH, COMPLEX_TANH, x, out, req)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.dtypes import INT64, UINT64
 from aarray.core.handle import is_array, known_shape, view_of
 from aarray.ops import creation
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["add_at", "put_along_axis", "take", "take_along_axis"]
 
 
+@deferrable
 def take(
     x: Any, /, indices: Any, axis: int | None = None, out: Array | None = None, mode: str = "raise"
 ) -> Array:
@@ -42,6 +44,7 @@ def take(
     return select("take", array, [index], axis, (axis,)).read(out)
 
 
+@deferrable
 def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Array:
     """From each lane along `axis`, the elements at that lane of `indices`."""
     name = "take_along_axis"

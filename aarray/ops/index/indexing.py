@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aarray.core import host, placement
+from aarray.core.deferring import deferrable_with
 from aarray.core.dtypes import BOOL
 from aarray.core.handle import Handle, is_array, view_of
 from aarray.ops.elementwise import copying
@@ -22,6 +23,12 @@ _ARRAYS = (Handle, np.ndarray)
 _ALL = slice(None)
 
 
+def _has_arrays(key: Any) -> bool:
+    """Only such a key is sure to give a new array, and not a view."""
+    return any(isinstance(entry, (*_ARRAYS, list)) for entry in _entries(key))
+
+
+@deferrable_with(lambda given: _has_arrays(given["key"]))
 def get_item(x: Array, key: Any) -> Array:
     picked = locate("indexing", x, key)
     if isinstance(picked, Selection):

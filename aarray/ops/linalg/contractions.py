@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.ops import composing
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "trace", "vdot", "vecdot"]
 
 
+@deferrable
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Sum products over the last `axes` axes of `x1` and the first of `x2`, or over two lists."""
     (a, b), _ = host.as_arrays("tensordot", (x1, x2))
@@ -54,6 +56,7 @@ def _matrix(x: Array, rows: Shape, columns: Shape) -> Array:
     return views.reshape(views.permute_dims(x, rows + columns), shape)
 
 
+@deferrable
 def dot(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """Sum products over the last axis of `x1` and the last but one of `x2`, or its only one."""
     (a, b), dtype = host.as_arrays("dot", (x1, x2))
@@ -63,6 +66,7 @@ def dot(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     return composing.delivered("dot", _contracted("dot", a, b, *axes), dtype, out)
 
 
+@deferrable
 def inner(x1: Any, x2: Any, /) -> Array:
     """Sum products over the last axis of each, with no conjugate."""
     (a, b), _ = host.as_arrays("inner", (x1, x2))
@@ -70,6 +74,7 @@ def inner(x1: Any, x2: Any, /) -> Array:
     return _contracted("inner", a, b, axis, axis)
 
 
+@deferrable
 def vdot(x1: Any, x2: Any, /) -> Array:
     """The dot product of the flattened arrays, with the first conjugated."""
     (a, b), _ = host.as_arrays("vdot", (x1, x2))
@@ -78,6 +83,7 @@ def vdot(x1: Any, x2: Any, /) -> Array:
     return products.matmul(views.ravel(composing.conjugated(a)), views.ravel(b))
 
 
+@deferrable
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """Dot products along `axis`, with the first conjugated. The other axes broadcast."""
     a, b, _ = _vectors("vecdot", x1, x2, axis, axis)
@@ -98,6 +104,7 @@ def _vectors(name: str, x1: Any, x2: Any, axis1: int, axis2: int) -> tuple[Array
     return a, b, dtype
 
 
+@deferrable
 def outer(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """The matrix of every product of an element of `x1` and one of `x2`."""
     (a, b), dtype = host.as_arrays("outer", (x1, x2))
@@ -105,6 +112,7 @@ def outer(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     return composing.delivered("outer", product, dtype, out)
 
 
+@deferrable
 def kron(x1: Any, x2: Any, /) -> Array:
     """The Kronecker product: a block `x1[i] * x2` for each element of `x1`."""
     (a, b), _ = host.as_arrays("kron", (x1, x2))
@@ -116,6 +124,7 @@ def kron(x1: Any, x2: Any, /) -> Array:
     return views.reshape(blocks, [m * n for m, n in zip(outside, inside, strict=True)])
 
 
+@deferrable
 def cross(
     x1: Any, x2: Any, /, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
@@ -138,6 +147,7 @@ def cross_along(name: str, x1: Any, x2: Any, axisa: int, axisb: int, axisc: int)
     return joining.stack(parts, axisc, dtype=dtype)
 
 
+@deferrable
 def trace(
     x: Any,
     /,

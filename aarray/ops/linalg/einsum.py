@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic
 from aarray.ops.linalg import products
@@ -38,6 +39,7 @@ class Term(NamedTuple):
         return views.permute_dims(self.array, [self.labels.index(label) for label in labels])
 
 
+@deferrable
 def einsum(
     *operands: Any, out: Array | None = None, dtype: Any = None, optimize: Any = False
 ) -> Array:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dtypes, geometry, host, recording
+from aarray.core.deferring import deferrable
 from aarray.core.geometry import Shape
 from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic, logic
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from aarray.array import Array
 
 
+@deferrable
 def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A vector norm over one axis, or a matrix norm over two. By default, the Euclidean norm."""
     array = host.as_array("norm", x)
@@ -30,6 +32,7 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     return _matrix_norm("norm", array, axes, ord, keepdims)
 
 
+@deferrable
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The `ord`-norm of the elements along `axis`, or of all."""
     array = host.as_array("vector_norm", x)
@@ -37,6 +40,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     return _vector_norm("vector_norm", array, axes, ord, keepdims)
 
 
+@deferrable
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """A norm of the matrices in the last two axes."""
     array, _ = lapack.matrices("matrix_norm", x)

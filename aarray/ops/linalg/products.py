@@ -10,6 +10,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -153,6 +154,7 @@ MATMUL = Op(
 )
 
 
+@deferrable
 def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 @ x2`. Leading axes broadcast, and 16-bit floats are added up in float32.
 
@@ -204,6 +206,7 @@ ADD_N = Op(
 )
 
 
+@deferrable
 def add_n(arrays: Iterable[Any], /, *, out: Array | None = None, req: str = "write") -> Array:
     """The sum of the arrays, as one operation. 16-bit floats are added in float32."""
     if is_array(arrays):

@@ -9,6 +9,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import Rule, X
 from aarray.core.operators import Op, relative_cost
@@ -83,6 +84,7 @@ CUMULATIVE_PROD = Op(
 )
 
 
+@deferrable
 def cumulative_sum(
     x: Any,
     /,
@@ -96,6 +98,7 @@ def cumulative_sum(
     return _running(CUMULATIVE_SUM, "cumulative_sum", x, axis, dtype, out, include_initial)
 
 
+@deferrable
 def cumulative_prod(
     x: Any,
     /,
@@ -109,6 +112,7 @@ def cumulative_prod(
     return _running(CUMULATIVE_PROD, "cumulative_prod", x, axis, dtype, out, include_initial)
 
 
+@deferrable
 def cumsum(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
     """Running sums along `axis`, or through the flattened array."""
     array = host.as_array("cumsum", x)
@@ -116,6 +120,7 @@ def cumsum(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = N
     return _running(CUMULATIVE_SUM, "cumsum", rows, axis, dtype, out, False)
 
 
+@deferrable
 def cumprod(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
     """Running products along `axis`, or through the flattened array."""
     array = host.as_array("cumprod", x)
@@ -138,6 +143,7 @@ def _running(
     return dispatch.call(op, (array,), tuple(shape), dtype, parameters, out=out)
 
 
+@deferrable
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """Differences of neighbours, taken `n` times, after joining `prepend` and `append` on."""
     array, n = host.as_array("diff", x), geometry.as_integer("diff", "n", n)

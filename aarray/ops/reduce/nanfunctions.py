@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.dtypes import DType
 from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic, logic
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
 
+@deferrable
 def nansum(
     x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
 ) -> Array:
@@ -29,11 +31,13 @@ def nansum(
     return reductions.sum(array, axes, dtype, out, keepdims)
 
 
+@deferrable
 def nanmax(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest number, or NaN if there are only NaNs."""
     return _extreme("nanmax", x, axis, out, keepdims)
 
 
+@deferrable
 def nanmin(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The least number, or NaN if there are only NaNs."""
     return _extreme("nanmin", x, axis, out, keepdims)
@@ -52,6 +56,7 @@ def _extreme(name: str, x: Any, axis: Any, out: Array | None, keepdims: bool) ->
     return composing.delivered(name, found, array.dtype, out)
 
 
+@deferrable
 def nanmean(
     x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
 ) -> Array:
@@ -64,6 +69,7 @@ def nanmean(
     return composing.delivered("nanmean", mean, wanted, out)
 
 
+@deferrable
 def nanvar(
     x: Any,
     /,
@@ -80,6 +86,7 @@ def nanvar(
     return composing.delivered("nanvar", variance, wanted, out)
 
 
+@deferrable
 def nanstd(
     x: Any,
     /,

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -99,6 +100,7 @@ MEDIAN, QUANTILE = _operators("", skips=False)
 NANMEDIAN, NANQUANTILE = _operators("nan", skips=True)
 
 
+@deferrable
 def median(
     x: Any,
     /,
@@ -111,6 +113,7 @@ def median(
     return _medians(MEDIAN, x, axis, out, keepdims)
 
 
+@deferrable
 def nanmedian(
     x: Any,
     /,
@@ -143,6 +146,7 @@ def _work(op: Op, size: int, dtype: DType) -> float:
     return size * _COST * relative_cost(dtype) + _SLOW_SETUP
 
 
+@deferrable
 def quantile(
     x: Any,
     /,
@@ -157,6 +161,7 @@ def quantile(
     return _quantiles("quantile", x, q, 1, axis, out, method, keepdims)
 
 
+@deferrable
 def percentile(
     x: Any,
     /,
@@ -171,6 +176,7 @@ def percentile(
     return _quantiles("percentile", x, q, 100, axis, out, method, keepdims)
 
 
+@deferrable
 def nanquantile(
     x: Any,
     /,
@@ -185,6 +191,7 @@ def nanquantile(
     return _quantiles("nanquantile", x, q, 1, axis, out, method, keepdims)
 
 
+@deferrable
 def nanpercentile(
     x: Any,
     /,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, UINT64, DType
 from aarray.core.geometry import Shape
@@ -248,6 +249,7 @@ def total_dtype(name: str, requested: Any, own: DType) -> DType:
     return dtype
 
 
+@deferrable
 def sum(
     x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
 ) -> Array:
@@ -255,6 +257,7 @@ def sum(
     return _run(SUM, x, axis, keepdims, out, partial(total_dtype, "sum", dtype))
 
 
+@deferrable
 def prod(
     x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
 ) -> Array:
@@ -262,26 +265,31 @@ def prod(
     return _run(PROD, x, axis, keepdims, out, partial(total_dtype, "prod", dtype))
 
 
+@deferrable
 def max(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element, or NaN if there is one."""
     return _run(MAX, x, axis, keepdims, out, lambda own: own)
 
 
+@deferrable
 def min(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The least element, or NaN if there is one."""
     return _run(MIN, x, axis, keepdims, out, lambda own: own)
 
 
+@deferrable
 def all(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """Whether every element is non-zero."""
     return _run(ALL, x, axis, keepdims, out, lambda _: BOOL)
 
 
+@deferrable
 def any(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """Whether some element is non-zero."""
     return _run(ANY, x, axis, keepdims, out, lambda _: BOOL)
 
 
+@deferrable
 def mean(
     x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
 ) -> Array:
@@ -290,6 +298,7 @@ def mean(
     return _run(MEAN, x, axis, keepdims, out, typing)
 
 
+@deferrable
 def var(
     x: Any,
     /,
@@ -304,6 +313,7 @@ def var(
     return _spread(VAR, x, axis, correction, ddof, keepdims, out)
 
 
+@deferrable
 def std(
     x: Any,
     /,
@@ -331,6 +341,7 @@ def _spread(
     return _run(op, x, axis, keepdims, out, typing, correction=correction or ddof)
 
 
+@deferrable
 def argmax(
     x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -338,6 +349,7 @@ def argmax(
     return _run(ARGMAX, x, _one_axis("argmax", axis), keepdims, out, lambda _: INT64)
 
 
+@deferrable
 def argmin(
     x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:

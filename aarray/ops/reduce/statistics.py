@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aarray.core import dtypes, geometry, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.dtypes import DType
 from aarray.ops import composing
 from aarray.ops.elementwise import arithmetic, copying, logic, transcendental
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["average", "corrcoef", "cov", "logsumexp", "ptp"]
 
 
+@deferrable
 def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element less the least."""
     array = host.as_array("ptp", x)
@@ -30,6 +32,7 @@ def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = 
     return composing.delivered("ptp", high - low, array.dtype, out)
 
 
+@deferrable
 def logsumexp(
     x: ArrayLike,
     /,
@@ -68,6 +71,7 @@ def logsumexp(
     return result if keepdims or keepdim else views.squeeze(result, axes)
 
 
+@deferrable_with(lambda given: 2 if given["returned"] else 1)
 def average(
     x: Any,
     /,
@@ -104,6 +108,7 @@ def average(
     return (mean, copying.filled(mean.shape, mean.dtype, mean.device, total)) if returned else mean
 
 
+@deferrable
 def cov(
     x: Any,
     /,
@@ -124,6 +129,7 @@ def cov(
     return views.squeeze(composing.cast(scatter / max(count - lost, 0), wanted))
 
 
+@deferrable
 def corrcoef(x: Any, /, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
     """Pearson's correlation coefficients, for the arguments of `cov`."""
     scatter, _, wanted = _scatter("corrcoef", x, y, rowvar, dtype)

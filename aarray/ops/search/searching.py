@@ -10,6 +10,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, FLOAT64, INT64, DType
 from aarray.core.geometry import Shape
@@ -64,16 +65,19 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
     return tuple(dispatch.call_many(NONZERO, (array,), [(None, INT64)] * array.ndim))
 
 
+@deferrable
 def flatnonzero(x: Any, /) -> Array:
     """The indices of the non-zero elements of the flattened array."""
     return dispatch.call(FLATNONZERO, (host.as_array("flatnonzero", x),), None, INT64)
 
 
+@deferrable
 def argwhere(x: Any, /) -> Array:
     """A row of indices for each non-zero element."""
     return dispatch.call(ARGWHERE, (host.as_array("argwhere", x),), None, INT64)
 
 
+@deferrable
 def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
     array = host.as_array("count_nonzero", x)
@@ -154,6 +158,7 @@ SEARCHSORTED = Op("searchsorted", _searchsorted, fills=True)
 DIGITIZE = Op("digitize", _digitize, fills=True)
 
 
+@deferrable
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
     """Where to insert each of `x2` into the sorted vector `x1`, or `x1[sorter]`."""
     name = "searchsorted"
@@ -170,6 +175,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     return _search(SEARCHSORTED, ordered, values, side, common, passes=int(not is_as_needed))
 
 
+@deferrable
 def digitize(x: Any, /, bins: Any, right: bool = False) -> Array:
     """The bin of each element, between edges that rise or fall. `right` closes the right ends."""
     values, edges, common = comparable("digitize", x, bins)
@@ -213,6 +219,7 @@ BINCOUNT = Op(
 )
 
 
+@deferrable
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """How often each of 0, 1, 2 and so on occurs in `x`, or the sum of its `weights`."""
     name = "bincount"

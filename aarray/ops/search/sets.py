@@ -9,6 +9,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, geometry, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, DType
 from aarray.core.gradients import Rule, X
@@ -109,26 +110,31 @@ def _distinct(
     return dispatch.call_many(UNIQUE, (array,), [(None, array.dtype), *results], options)
 
 
+@deferrable
 def unique_values(x: Any, /) -> Array:
     """The distinct elements, sorted. Every NaN is distinct."""
     return _distinct("unique_values", x, ())[0]
 
 
+@deferrable_with(lambda _: UniqueCounts)
 def unique_counts(x: Any, /) -> UniqueCounts:
     """`unique_values`, and how often each occurs."""
     return UniqueCounts(*_distinct("unique_counts", x, ("counts",)))
 
 
+@deferrable_with(lambda _: UniqueInverse)
 def unique_inverse(x: Any, /) -> UniqueInverse:
     """`unique_values`, and the indices into them that rebuild `x`."""
     return UniqueInverse(*_distinct("unique_inverse", x, ("inverse",)))
 
 
+@deferrable_with(lambda _: UniqueAll)
 def unique_all(x: Any, /) -> UniqueAll:
     """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
     return UniqueAll(*_distinct("unique_all", x, ("indices", "inverse", "counts")))
 
 
+@deferrable_with(lambda given: 1 + sum(bool(given[name]) for name in given if "return_" in name))
 def unique(
     x: Any,
     /,
@@ -180,6 +186,7 @@ def _isin(
 ISIN = Op("isin", _isin, fills=True)
 
 
+@deferrable
 def isin(
     x1: Any,
     /,

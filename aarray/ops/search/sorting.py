@@ -10,6 +10,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import Shape
@@ -194,6 +195,7 @@ ARGPARTITION = Op("argpartition", _argpartition, _SELECT_COST, fills=True)
 TOP_INDICES = Op("topk", _top_indices, fills=True)
 
 
+@deferrable
 def sort(
     x: Any,
     /,
@@ -224,6 +226,7 @@ def sort_in_place(
     return dispatch.update(SORT_IN_PLACE, x, (), options, work=work)
 
 
+@deferrable
 def argsort(
     x: Any,
     /,
@@ -252,11 +255,13 @@ def _plan(
     return options, sort_work(x.size, x.shape[axis], x.dtype)
 
 
+@deferrable
 def partition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """A copy with each `kth` element where sorting would put it, and none greater before it."""
     return _select(PARTITION, x, kth, axis, kind)
 
 
+@deferrable
 def argpartition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Indices that partition `x`."""
     return _select(ARGPARTITION, x, kth, axis, kind)
@@ -278,6 +283,7 @@ class TopKResult(NamedTuple):
     indices: Array
 
 
+@deferrable_with(lambda _: TopKResult)
 def topk(
     x: ArrayLike,
     /,

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
@@ -39,6 +40,7 @@ def _concat_grad(g: Array, shapes: list[Shape], axis: int) -> list[Array]:
 CONCAT = Op("concat", _concat, fills=True, grad=JointRule(_concat_grad, SHAPES))
 
 
+@deferrable
 def concat(
     arrays: Any, /, axis: int | None = 0, out: Array | None = None, *, dtype: Any = None
 ) -> Array:
@@ -49,11 +51,13 @@ def concat(
     return _joined("concat", parts, axis, dtype, out)
 
 
+@deferrable
 def append(x: Any, /, values: Any, axis: int | None = None) -> Array:
     """`concat([x, values])`, which flattens them unless given an axis."""
     return concat((x, values), axis)
 
 
+@deferrable
 def stack(arrays: Any, /, axis: int = 0, out: Array | None = None, *, dtype: Any = None) -> Array:
     """Arrays of one shape, side by side along a new axis."""
     return stacked("stack", arrays, axis, dtype, out)
@@ -70,18 +74,21 @@ def stacked(
     return _joined(name, [views.expand_dims(part, axis) for part in parts], axis, dtype, out)
 
 
+@deferrable
 def vstack(arrays: Any, /, *, dtype: Any = None) -> Array:
     """The arrays one below another. A vector is a row."""
     parts, dtype = _parts("vstack", arrays, dtype)
     return _joined("vstack", [*map(views.atleast_2d, parts)], 0, dtype)
 
 
+@deferrable
 def hstack(arrays: Any, /, *, dtype: Any = None) -> Array:
     """The arrays side by side. Vectors go end to end."""
     parts, dtype = _parts("hstack", arrays, dtype)
     return _joined("hstack", [*map(views.atleast_1d, parts)], int(parts[0].ndim > 1), dtype)
 
 
+@deferrable
 def dstack(arrays: Any, /) -> Array:
     """The arrays one behind another, along the third axis. A vector is a row."""
     parts, dtype = _parts("dstack", arrays, None)
@@ -89,6 +96,7 @@ def dstack(arrays: Any, /) -> Array:
     return _joined("dstack", layers, 2, dtype)
 
 
+@deferrable
 def column_stack(arrays: Any, /) -> Array:
     """The arrays side by side. A vector is a column."""
     parts, dtype = _parts("column_stack", arrays, None)

@@ -10,6 +10,7 @@ import numpy as np
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, B, Rule
@@ -41,6 +42,7 @@ _REPEAT_BLOCK = 1 << 16
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
+@deferrable
 def tile(x: Any, /, reps: Any) -> Array:
     """`x` repeated whole, `reps[i]` times along axis `i`. Axes pair up from the last."""
     array, counts = host.as_array("tile", x), geometry.as_shape("tile", reps)
@@ -89,6 +91,7 @@ def _repeat_grad(g: Array, b: Array, shapes: list[Shape], axis: int) -> Array:
 REPEAT = Op("repeat", _repeat, grad=Rule(_repeat_grad, B, SHAPES))
 
 
+@deferrable
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     """Each element `repeats` times over. With an Array of counts, the shape depends on them."""
     array = host.as_array("repeat", x)
@@ -125,6 +128,7 @@ def _known_counts(repeats: Any) -> np.ndarray[Any, Any]:
     return counts
 
 
+@deferrable
 def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
     """`x` without the slices that `obj` picks. If that is an Array, the shape depends on it."""
     if obj is None or obj is Ellipsis:
@@ -171,6 +175,7 @@ def _roll_grad(g: Array, shifts: Shape) -> Array:
 ROLL = Op("roll", _roll, cost=2, grad=Rule(_roll_grad))
 
 
+@deferrable
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     """The elements moved along, with those that fall off the end back at the start."""
     array = host.as_array("roll", x)
@@ -208,6 +213,7 @@ def _pad_grad(g: Array, shapes: list[Shape], widths: list[list[int]], mode: str,
 PAD = Op("pad", _pad, grad=Rule(_pad_grad, SHAPES))
 
 
+@deferrable
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
     """`x` with more elements before and after, along each axis.
 
@@ -254,11 +260,13 @@ TRIU = Op(
 )
 
 
+@deferrable
 def tril(x: Any, /, k: int = 0) -> Array:
     """The matrices with zeros above the diagonal that is `k` above the main one."""
     return _triangle(TRIL, x, k)
 
 
+@deferrable
 def triu(x: Any, /, k: int = 0) -> Array:
     """The matrices with zeros below the diagonal that is `k` above the main one."""
     return _triangle(TRIU, x, k)

@@ -53,6 +53,16 @@ def caller(depth: int = 1) -> Site:
     return filename, frame.f_lineno, frame.f_globals
 
 
+def library_frames() -> list[FrameType]:
+    """The frames under the user's line, outermost first."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_library(frame.f_code.co_filename):
+        frames.insert(0, frame)
+        frame = frame.f_back
+    return frames
+
+
 def where(site: Site) -> str:
     return f"{site[0]}:{site[1]}"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from numbers import Number
 from typing import Any, NoReturn, TypeVar
 
@@ -115,6 +115,13 @@ def value_of(name: str, task: Task[T]) -> Task[T]:
     """Mark `task` as one that the call `name` makes for its value, so that `bool` of it warns."""
     task._value_of = name
     return task
+
+
+def block_on(task: Task[None], warning: Callable[[], str]) -> None:
+    """`task.result()`, with its own words for the `BlockingWarning`."""
+    if task._op is not None:
+        waiting.block(task._op, None, warning)
+    task.result()
 
 
 def completed(value: T) -> Task[T]:

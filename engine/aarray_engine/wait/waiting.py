@@ -97,14 +97,16 @@ def future_for(op: Operation, loop: Loop | None) -> asyncio.Future[None] | None:
     return future
 
 
-def block(op: Operation, timeout: float | None = None, warn: bool = True) -> None:
-    """Block this thread until `op` is resolved."""
+def block(
+    op: Operation, timeout: float | None = None, warning: Callable[[], str] | None = None
+) -> None:
+    """Block this thread until `op` is resolved. `warning` words the one that a loop gets."""
     if not op.resolved:
-        _block(op, timeout, warn)
+        _block(op, timeout, warning)
 
 
 @uninterrupted
-def _block(op: Operation, timeout: float | None, warn: bool) -> None:
+def _block(op: Operation, timeout: float | None, warning: Callable[[], str] | None) -> None:
     bell = threading.Lock()
     bell.acquire()
     loop = running_loop()
@@ -112,10 +114,9 @@ def _block(op: Operation, timeout: float | None, warn: bool) -> None:
     if waiter is None:
         return
     try:
-        if warn and loop is not None:
-            callsite.warn(
-                f"waiting for {op.name} blocks the event loop. Await it first.", BlockingWarning
-            )
+        if loop is not None:
+            usual = f"waiting for {op.name} blocks the event loop. Await it first."
+            callsite.warn(warning() if warning else usual, BlockingWarning)
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not op.resolved:
             remaining = deadline - time.monotonic()
