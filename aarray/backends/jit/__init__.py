@@ -20,6 +20,18 @@ from aarray.core.geometry import View
 from aarray.core.operators import Program
 from aarray.core.settings import settings
 
+__all__ = [
+    "MIN_WORK",
+    "Chain",
+    "WarmUp",
+    "compiler",
+    "find_loop",
+    "is_installed",
+    "is_usable",
+    "is_warming",
+    "warm_up",
+]
+
 #: Below this, in float32 additions, calling a loop takes as long as it would save.
 MIN_WORK: float = 1 << 16
 # A split stores whole values between its runs, which only enough compiled steps pay for.

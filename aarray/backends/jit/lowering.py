@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -194,7 +194,7 @@ _LOWERINGS: dict[object, Callable[..., Table | None]] = {
 }
 
 
-def lower(op: Op, operands: Sequence[View], parameters: dict[str, Any]) -> Table | None:
+def lower(op: Op, operands: Sequence[View], parameters: Mapping[str, Any]) -> Table | None:
     """For an operator that fills the last of `operands`, which is row-major."""
     lowering = _LOWERINGS.get(op.primitive or op)
     if lowering is None or operands[-1].dtype != FLOAT32 or any(0 in x.shape for x in operands):

@@ -87,9 +87,9 @@ class Joiner:
         return True
 
 
-def _geometry(operand: Any) -> View | None:
+def _geometry(operand: Any) -> View:
     if type(operand) is not tuple:
-        return None if operand is None else geometry.contiguous((), operand.dtype)
+        return geometry.contiguous((), operand.dtype)
     chunk, view = operand
     return view or geometry.contiguous(chunk.shape, chunk.dtype)
 
@@ -109,7 +109,7 @@ def _lowered(stage: BoundStage) -> _Call | None:
         operands = [*program.slots]
         is_total = program.narrow and len(program.shape) == 1
         if all(source.can_compile(step.signature) for step in program.steps) and not is_total:
-            slots = [*map(_geometry, operands)]
+            slots = [None if x is None else _geometry(x) for x in operands]
             laid = None if 0 in program.shape else table.lay_out(program._replace(slots=slots))
     elif type(job) is Create and not job.outputs[0].exposed:
         operands = [*job.inputs, (job.outputs[0], None)]

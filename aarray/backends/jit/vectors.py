@@ -227,8 +227,8 @@ def outer_products(dtype: str) -> Any:
                     places = [e.moved(e.moved(row, first, 4), column, 4 * lanes) for row in outs]
                     # All are loaded before any is stored, since a repeated row must count once.
                     earlier = [e.load(place, "float32", lanes) for place in places]
-                    for place, value, row in zip(places, earlier, totals, strict=True):
-                        e.store(place, builder.fadd(value, builder.load(row[column])))
+                    for place, value, total in zip(places, earlier, totals, strict=True):
+                        e.store(place, builder.fadd(value, builder.load(total[column])))
 
         e.choose(rows, _HEIGHTS, lambda height: emit_columns(height, WIDTH, LANES))
         emit_columns(HEIGHT, 1, LANES)
