@@ -46,7 +46,7 @@ def configure(**changes: Any) -> dict[str, Any]:
     before = engine.configure(**{k: v for k, v in changes.items() if k not in own})
     before.update(settings.current())
     settings.update(own)
-    if settings.default_float != before["default_float"]:
+    if (settings.types, settings.default_float) != (before["types"], before["default_float"]):
         operators.forget_signatures()
     pool.buffers.trim(settings.pool_bytes)
     return before

@@ -41,8 +41,12 @@ def bfloat16() -> DType:
     return dtype
 
 
+def follows_numpy() -> bool:
+    return settings.types == "numpy"
+
+
 def default_float() -> DType:
-    return FLOAT32 if settings.default_float == "float32" else FLOAT64
+    return FLOAT32 if settings.default_float == "float32" and not follows_numpy() else FLOAT64
 
 
 class ByteOrderError(TypeError):
@@ -107,9 +111,11 @@ def promote(name: str, operands: Iterable[OperandType]) -> DType:
     types = list(operands)
     dtypes = {operand for operand in types if not isinstance(operand, type)}
     own_rank = max((_RANKS[_KINDS[dtype]] for dtype in dtypes), default=0)
-    if own_rank >= _RANKS["f"]:
+    if own_rank >= _RANKS["f"] and not follows_numpy():
         dtypes = {dtype for dtype in dtypes if _KINDS[dtype] in "fc"}
-    if len(dtypes) > 1:
+    if len(dtypes) > 1 and follows_numpy():
+        result = _numpys_promotion(dtypes)
+    elif len(dtypes) > 1:
         result = np.result_type(*map(accumulator, dtypes))
         if own_rank == _RANKS["i"] and result.kind == "f":
             listed = " and ".join(sorted(map(str, dtypes)))
@@ -120,6 +126,13 @@ def promote(name: str, operands: Iterable[OperandType]) -> DType:
     if rank == own_rank:
         return result
     return INT64 if rank == 1 else default_float() if rank == 2 else complex_of(result)
+
+
+def _numpys_promotion(dtypes: set[DType]) -> DType:
+    try:
+        return np.result_type(*dtypes)
+    except TypeError:  # It has none for bfloat16 beside some types, where its ufuncs use float32.
+        return np.result_type(*map(accumulator, dtypes))
 
 
 def require_kind(name: str, dtype: DType, kinds: str) -> None:

@@ -139,7 +139,7 @@ def relative_cost(dtype: DType) -> float:
 
 
 def forget_signatures() -> None:
-    """Call when the default float changes."""
+    """Call when the rules for types or the default float change."""
     for op in ELEMENTWISE:
         op.signatures.clear()
 

@@ -29,6 +29,7 @@ def _file_or_nothing(value: Any) -> str:
 
 
 class ArraySettings(engine.Settings):
+    types: str
     default_float: str
     unknown_shapes: str
     pool_bytes: int
@@ -39,6 +40,7 @@ class ArraySettings(engine.Settings):
     onednn_library: str
 
     OPTIONS: ClassVar = {
+        "types": (engine.one_of("aarray", "numpy"), lambda: "aarray"),
         "default_float": (_float_name, lambda: "float32"),
         "unknown_shapes": (engine.one_of("block", "defer"), lambda: "block"),
         "pool_bytes": (engine.whole_number(0), lambda: min(1 << 30, engine.usable_memory() // 16)),

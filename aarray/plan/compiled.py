@@ -122,7 +122,12 @@ class Compiled(Generic[P, T]):
         kwargs: Any,
     ) -> Graph | None:
         static, describe = self._static, arguments.describe
-        parts = [fperrors.settings(), devices.default_name(), settings.default_float]
+        parts = [
+            fperrors.settings(),
+            devices.default_name(),
+            settings.default_float,
+            settings.types,
+        ]
         for position, value in enumerate(args, len(bound)):
             parts.append(describe(value, bool(static) and self._name_at(position) in static))
         for name, value in kwargs.items():
@@ -180,7 +185,7 @@ class Compiled(Generic[P, T]):
         graphs.pop(min(ages, key=ages.__getitem__), None)
         if not self._has_warned:
             self._has_warned = True
-            labels = ["np.errstate", "the default device", "default_float"]
+            labels = ["np.errstate", "the default device", "default_float", "types"]
             labels += map(self._name_at, range(skipped, skipped + len(key)))
             pairs = zip(labels, key, max(ages, key=ages.__getitem__), strict=False)
             differences = (_difference(*pair) for pair in pairs if pair[1] != pair[2])
