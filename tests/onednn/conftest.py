@@ -16,6 +16,7 @@ def onednn(engine_settings, monkeypatch):
     monkeypatch.setattr(dispatch, "INLINE_WORK", 0.5)
     monkeypatch.setattr(reordering, "MIN_ELEMENTS", 1)
     monkeypatch.setattr(recognising, "FEW_ROWS", 0)
+    monkeypatch.setattr(recognising, "BLAS_ROWS", 0)
     monkeypatch.setattr(load, "_busy", 0)
     monkeypatch.setattr(fusing, "MAX_QUEUED_WORK", math.inf)  # It is in units of INLINE_WORK.
     return library.current()

@@ -12,7 +12,7 @@ from aarray.backends.onednn import primitives, recognising
 from tests.support.onednn import assert_as_numpy, normal, ready, stored
 
 ACTIVATIONS = [nn.relu, nn.gelu, nn.silu, lambda x: nn.gelu(x, "tanh")]
-FEW_ROWS = recognising.FEW_ROWS  # A fixture lowers it.
+FEW_ROWS, BLAS_ROWS = recognising.FEW_ROWS, recognising.BLAS_ROWS  # A fixture lowers them.
 SPECIAL = [np.nan, np.inf, -np.inf, 3e38, -3e38]
 
 
@@ -23,6 +23,7 @@ def projected(values):
 
 def pretend_numba(monkeypatch, is_installed):
     monkeypatch.setattr(recognising, "FEW_ROWS", FEW_ROWS)
+    monkeypatch.setattr(recognising, "BLAS_ROWS", BLAS_ROWS)
     monkeypatch.setattr(recognising, "settings", SimpleNamespace(jit=True))
     monkeypatch.setattr(recognising.jit, "is_installed", lambda: is_installed)
 
@@ -98,7 +99,8 @@ def test_weights_that_will_not_be_used_again_are_not_packed(ran):
     [
         (17, aa.float32, True, True),
         (16, aa.float32, True, False),
-        (16, aa.float32, False, True),
+        (2, aa.float32, False, True),
+        (1, aa.float32, False, False),
         (17, aa.float16, True, False),
     ],
 )
@@ -110,9 +112,10 @@ def test_which_weights_are_packed(ran, monkeypatch, rows, dtype, has_numba, is_p
 
 
 @pytest.mark.parametrize("has_numba", [False, True])
-def test_a_networks_last_few_rows_avoid_blas(ran, monkeypatch, has_numba):
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_networks_last_few_rows_avoid_blas(ran, monkeypatch, rows, has_numba):
     pretend_numba(monkeypatch, has_numba)
-    x, filters, weight = ready(2, 16, 4, 4), ready(16, 16, 1, 1), ready(5, 16)
+    x, filters, weight = ready(rows, 16, 4, 4), ready(16, 16, 1, 1), ready(5, 16)
     assert_as_numpy(lambda: nn.linear(nn.conv2d(x, filters).mean((2, 3)), weight))
     assert ("product" in ran) != has_numba
 

@@ -26,6 +26,8 @@ from aarray.core.settings import settings
 MAX_POOLED = 1024
 #: A product of so few rows is bound by reading its weight, which Numba's loops do with no copy.
 FEW_ROWS = 16
+#: Without Numba, BLAS does the same for this many.
+BLAS_ROWS = 1
 #: oneDNN's attention stores all its scores, whose number grows with the square of the length.
 MAX_SCORE_BYTES = 16 << 20
 
@@ -37,7 +39,7 @@ def may_start(job: Any) -> bool:
     """Whether it can be a network's first layer. Others go to oneDNN if an input is from one."""
     primitive = job.op.primitive
     return primitive in _ON_PICTURES or (
-        primitive in _PRODUCTS and type(job) is Create and not _has_loop(job.inputs[0])
+        primitive in _PRODUCTS and type(job) is Create and _is_worth_packing(job.inputs[0])
     )
 
 
@@ -77,7 +79,7 @@ def _convolve(job: Create) -> Layer:
 
 def _linear(job: Create) -> Layer | None:
     x, weight, *bias = job.inputs
-    may_pack = not _is_fleeting(job)
+    may_pack = _is_worth_packing(x) and not _is_fleeting(job)
     # Without a packed weight oneDNN gains nothing. But within a network OpenBLAS's threads would
     # spin after the product, and slow the next layers. Numba's loops for few rows use none.
     if _has_loop(x) or not (may_pack or x[0].is_from_network):
@@ -104,6 +106,10 @@ def _has_few_rows(x: Ref) -> bool:
 
 def _has_loop(x: Ref) -> bool:
     return _has_few_rows(x) and settings.jit and jit.is_installed()
+
+
+def _is_worth_packing(x: Ref) -> bool:
+    return math.prod(_shape(x)[:-1]) > BLAS_ROWS and not _has_loop(x)
 
 
 def _is_fleeting(job: Create) -> bool:
