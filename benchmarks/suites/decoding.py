@@ -77,7 +77,10 @@ def on_transformers(
     torch.set_num_threads(aa.configure()["workers"])
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
+    # Its kernels from the hub are code to download, and are left out.
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=getattr(torch, dtype), use_kernels=False
+    )
     fast = torch.compile(model, dynamic=False, options={"freezing": True}) if compiled else model
     tokens, starts = torch.from_numpy(ids), itertools.count(PROMPT)
     cache = None
