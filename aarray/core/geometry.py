@@ -54,6 +54,15 @@ class View(NamedTuple):
         view = self.transposed(order)
         return 0 in self.shape or view.strides == contiguous(view.shape, self.dtype).strides
 
+    def may_repeat(self) -> bool:
+        """Whether two elements may share bytes, as in a broadcast or in sliding windows."""
+        reach = self.dtype.itemsize
+        for stride, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and stride < reach:
+                return 0 not in self.shape
+            reach += stride * (length - 1)
+        return False
+
     def transposed(self, axes: Sequence[int]) -> View:
         return self.moved([self.shape[a] for a in axes], [self.strides[a] for a in axes])
 
@@ -189,6 +198,12 @@ def as_axes(name: str, axis: Any, ndim: int) -> Shape:
     if len(set(axes)) != len(axes):
         raise ValueError(f"{name}: axis {axis} repeats an axis")
     return axes
+
+
+def require_row_major(name: str, order: object) -> None:
+    """For the `order` of a new array, which changes none of its values."""
+    if order not in ("C", "K", "A", None):
+        raise ValueError(f"{name}: new arrays are row-major, so order must be 'C', not {order!r}")
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:

@@ -17,20 +17,12 @@ import aarray as aa
 from aarray.core import dtypes, host, storage
 from aarray.core.handle import Handle, is_array
 from aarray.interop import access
+from aarray.interop.ufuncs import FOLDS
 
-# By a ufunc's name and method, the function that does the same.
-_FOLDS = {
-    ("add", "reduce"): "sum",
-    ("multiply", "reduce"): "prod",
-    ("maximum", "reduce"): "max",
-    ("minimum", "reduce"): "min",
-    ("logical_and", "reduce"): "all",
-    ("logical_or", "reduce"): "any",
-    ("add", "accumulate"): "cumsum",
-    ("multiply", "accumulate"): "cumprod",
-}
 _WRITE_TO_FIRST = {np.copyto, np.put, np.put_along_axis, np.place, np.putmask, np.fill_diagonal}
 _NEED_ONLY_DTYPES = {np.iscomplexobj, np.isrealobj, np.common_type}
+# aarray has these, but programs may rely on the ndarrays that NumPy's give.
+_KEPT_BY_NUMPY = {"asanyarray", "frombuffer", "fromiter", "ix_"}
 _REMEDY = "Run it on a worker, with aa.apply."
 
 
@@ -50,8 +42,8 @@ def run_ufunc(
             own = _own("numpy", name)
         elif (name, method) == ("add", "at"):
             own = _own("numpy", "add_at")
-        elif (name, method) in _FOLDS and is_array(inputs[0]) and inputs[0].ndim:
-            own, keywords = _own("numpy", _FOLDS[name, method]), {"axis": 0, **keywords}
+        elif (name, method) in FOLDS and is_array(inputs[0]) and inputs[0].ndim:
+            own, keywords = _own("numpy", FOLDS[name, method]), {"axis": 0, **keywords}
         if own is not None and _accepts(own, len(inputs), tuple(keywords)):
             result = _queued(own, inputs, keywords)
             if result is not NotImplemented:
@@ -112,6 +104,8 @@ def _holds_non_numbers(value: Any) -> bool:
 @functools.cache
 def _own(module: str, name: str) -> Callable[..., Any] | None:
     """aarray's function for `module.name`, one of NumPy's."""
+    if name in _KEPT_BY_NUMPY:
+        return None
     home: Any = {"numpy": aa, "numpy.linalg": aa.linalg, "numpy.fft": aa.fft}
     return getattr(home[module], name) if module in home and name in home[module].__all__ else None
 
@@ -127,11 +121,24 @@ def _positional_names(function: Any) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _accepts(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> bool:
+    if any(_is_left_to_numpy(function.__name__, keyword) for keyword in keywords):
+        return False
     try:
         inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True
+
+
+def _is_left_to_numpy(name: str, keyword: str) -> bool:
+    """Whether NumPy's call with this option gives an ndarray, as programs may rely on."""
+    if keyword == "dtype":
+        return name in ("std", "var") or isinstance(getattr(np, name, None), np.ufunc)
+    if keyword == "shape":
+        return name.endswith("_like")
+    if keyword == "order":
+        return name != "unravel_index"
+    return keyword in ("initial", "retstep", "where")
 
 
 def _on_host(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ShapeLike
 
 __all__ = [
     "arange",
@@ -45,12 +46,19 @@ __all__ = [
 
 @deferrable_with(lambda given: bool(given["copy"]) or not is_array(given["obj"]))
 def asarray(
-    obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
+    obj: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+    order: str | None = "C",
 ) -> Array:
     """`obj` as an array. Python floats become the default float; NumPy input keeps its dtype.
 
     Foreign memory is copied at the call, unless `copy=False` asks to share it.
     """
+    geometry.require_row_major("asarray", order)
     wanted = None if dtype is None else _wanted(obj, dtype)
     if is_array(obj):
         place = obj.device if device is None else as_device(device, "asarray")
@@ -105,8 +113,10 @@ def array(
     device: str | None = None,
     copy: bool | None = True,
     ndmin: int = 0,
+    order: str | None = "C",
 ) -> Array:
     """`asarray`, which copies by default and gives at least `ndmin` axes."""
+    geometry.require_row_major("array", order)
     result = asarray(obj, dtype, device=device, copy=copy)
     missing = geometry.as_integer("array", "ndmin", ndmin) - result.ndim
     return views.expand_dims(result, range(missing)) if missing > 0 else result
@@ -137,56 +147,110 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 
 @deferrable
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
+) -> Array:
     """An array that holds `fill_value` everywhere."""
+    geometry.require_row_major("full", order)
     return _full("full", shape, fill_value, dtype, device)
 
 
-def zeros(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+def zeros(
+    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+) -> Array:
     """An array of zeros."""
+    geometry.require_row_major("zeros", order)
     return _full("zeros", shape, 0.0, dtype, device)
 
 
-def ones(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+def ones(
+    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+) -> Array:
     """An array of ones."""
+    geometry.require_row_major("ones", order)
     return _full("ones", shape, 1.0, dtype, device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+def empty(
+    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+) -> Array:
     """An array to be overwritten. It is zeroed, so that pooled memory never shows old data."""
+    geometry.require_row_major("empty", order)
     return _full("empty", shape, 0.0, dtype, device)
 
 
 @deferrable
-def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+def full_like(
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
+    shape: ShapeLike | None = None,
+) -> Array:
     """`full`, with the shape, dtype and device of `x`."""
-    return _full_like("full_like", x, fill_value, dtype, device)
+    geometry.require_row_major("full_like", order)
+    return _full_like("full_like", x, fill_value, dtype, device, shape)
 
 
 @deferrable
-def zeros_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
+def zeros_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
+    shape: ShapeLike | None = None,
+) -> Array:
     """`zeros`, with the shape, dtype and device of `x`."""
-    return _full_like("zeros_like", x, 0, dtype, device)
+    geometry.require_row_major("zeros_like", order)
+    return _full_like("zeros_like", x, 0, dtype, device, shape)
 
 
 @deferrable
-def ones_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
+def ones_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
+    shape: ShapeLike | None = None,
+) -> Array:
     """`ones`, with the shape, dtype and device of `x`."""
-    return _full_like("ones_like", x, 1, dtype, device)
+    geometry.require_row_major("ones_like", order)
+    return _full_like("ones_like", x, 1, dtype, device, shape)
 
 
 @deferrable
-def empty_like(x: Any, /, dtype: Any = None, *, device: str | None = None) -> Array:
+def empty_like(
+    x: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
+    shape: ShapeLike | None = None,
+) -> Array:
     """`empty`, with the shape, dtype and device of `x`."""
-    return _full_like("empty_like", x, 0, dtype, device)
+    geometry.require_row_major("empty_like", order)
+    return _full_like("empty_like", x, 0, dtype, device, shape)
 
 
-def _full_like(name: str, x: Any, value: Any, dtype: Any, device: str | None) -> Array:
+def _full_like(name: str, x: Any, value: Any, dtype: Any, device: str | None, shape: Any) -> Array:
     if is_array(x):
-        shape, own, device = x.shape, x.dtype, device or x.device
+        own, device = x.dtype, device or x.device
     else:
-        model, own = host.to_numpy(name, x)
-        shape = model.shape
+        x, own = host.to_numpy(name, x)
+    shape = x.shape if shape is None else shape
     return _full(name, shape, value, own if dtype is None else dtype, device)
 
 
@@ -218,6 +282,7 @@ def arange(
     given = (0, start, step) if stop is None else (start, stop, step)
     (start, stop, step), natural = _numbers("arange", int, *given)
     dtypes.require_kind("arange", natural, "iuf")
+    natural = dtypes.double_in_numpy(natural) if dtypes.kind(natural) == "f" else natural
     wanted = natural if dtype is None else dtypes.as_dtype(dtype, "arange")
     whole = dtypes.kind(natural) == "i"
     if step == 0 or not (whole or (math.isfinite(step) and math.isfinite((stop - start) / step))):
@@ -238,7 +303,7 @@ def _linspace(backend: Backend, *, dtype: DType, **arguments: Any) -> Buffer:
 LINSPACE = Op("linspace", _linspace, cost=8, grad="it takes no floating array")
 
 
-@deferrable
+@overload
 def linspace(
     start: Any,
     stop: Any,
@@ -247,8 +312,45 @@ def linspace(
     *,
     dtype: Any = None,
     device: str | None = None,
-) -> Array:
-    """`num` evenly spaced values from `start` to `stop`, along a new first axis."""
+    retstep: Literal[False] = False,
+) -> Array: ...
+@overload
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: Any = None,
+    device: str | None = None,
+    retstep: Literal[True],
+) -> tuple[Array, Array]: ...
+@deferrable_with(lambda given: 2 if given["retstep"] else 1)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: Any = None,
+    device: str | None = None,
+    retstep: bool = False,
+) -> Array | tuple[Array, Array]:
+    """`num` evenly spaced values from `start` to `stop`, along a new first axis.
+
+    With `retstep`, also the step between them, which is NaN if there is none.
+    """
+    if retstep:
+        values = linspace(start, stop, num, endpoint, dtype=dtype, device=device)
+        ends = linspace(start, stop, 2, device=device)
+        steps = len(values) - bool(endpoint)
+        first, last = (
+            asarray(end, np.result_type(dtypes.accumulator(ends.dtype), float), device=ends.device)
+            for end in (start, stop)
+        )
+        return values, copying.astype(
+            (last - first) / (steps if steps > 0 else math.nan), ends.dtype
+        )
     if not (np.isscalar(start) and np.isscalar(stop)):
         return _linspace_between_arrays(start, stop, num, endpoint, dtype, device)
     (start, stop), natural = _numbers("linspace", float, start, stop)
@@ -341,8 +443,10 @@ def eye(
     dtype: Any = None,
     *,
     device: str | None = None,
+    order: str | None = "C",
 ) -> Array:
     """A matrix with ones on the diagonal that is `k` above the main one."""
+    geometry.require_row_major("eye", order)
     shape = geometry.as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     wanted = dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype, "eye")
     k = geometry.as_integer("eye", "k", k)

@@ -17,6 +17,7 @@ from aarray.core.expressions import Code
 from aarray.core.gradients import CONSTANT, A, B, C, Need, Rule, X, Y
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise, Primitive, Typing
+from aarray.interop import ufuncs
 from aarray.ops.elementwise.typing_rules import (
     ALL,
     BITS,
@@ -234,7 +235,7 @@ RECIPROCAL = Elementwise(
     "reciprocal",
     floating(ALL),
     Rule(lambda g, y: -g * y * y, Y),
-    Code("1 / {0}", "np.float32(1) / {0}"),
+    Code({"f": "1 / {0}"}, {"f": "np.float32(1) / {0}"}),
     cost=2,
 )
 POW = Elementwise(
@@ -265,7 +266,7 @@ RINT = _rounding("rint", floating(ALL))
 ROUND = Elementwise(
     "round",
     lambda xp, x: xp.rint(x) if x.dtype.kind not in "biu" else x,
-    promoted(ALL),
+    promoted(ALL, lambda t: dtypes.FLOAT16 if t == dtypes.BOOL and dtypes.follows_numpy() else t),
     CONSTANT,
     RINT.code,
 )
@@ -315,56 +316,67 @@ CLIP_ABOVE = Elementwise(
 )
 
 
+@ufuncs.binary
 def add(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 + x2`."""
     return elementwise(ADD, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def subtract(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 - x2`."""
     return elementwise(SUBTRACT, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def multiply(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 * x2`."""
     return elementwise(MULTIPLY, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def divide(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 / x2`. Integers give the default float."""
     return elementwise(DIVIDE, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def floor_divide(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 // x2`."""
     return elementwise(FLOOR_DIVIDE, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def remainder(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 % x2`, which has the sign of `x2`."""
     return elementwise(REMAINDER, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def negative(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`-x`."""
     return elementwise(NEGATIVE, (x,), out, req)
 
 
+@ufuncs.unary
 def positive(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`+x`, a copy."""
     return elementwise(POSITIVE, (x,), out, req)
 
 
+@ufuncs.unary
 def abs(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The magnitude."""
     return elementwise(ABS, (x,), out, req)
 
 
+@ufuncs.unary
 def sign(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """-1, 0 or 1; for a complex number, `x / abs(x)`."""
     return elementwise(SIGN, (x,), out, req)
 
 
+@ufuncs.unary
 def square(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x * x`."""
     return elementwise(SQUARE, (x,), out, req)
@@ -383,51 +395,61 @@ def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
     return elementwise(RSQRT, (x,), out, req)
 
 
+@ufuncs.unary
 def sqrt(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The square root."""
     return elementwise(SQRT, (x,), out, req)
 
 
+@ufuncs.unary
 def reciprocal(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`1 / x`. Integers give the default float."""
     return elementwise(RECIPROCAL, (x,), out, req)
 
 
+@ufuncs.binary
 def maximum(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The greater of the two. NaN wins."""
     return elementwise(MAXIMUM, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def minimum(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The lesser of the two. NaN wins."""
     return elementwise(MINIMUM, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def copysign(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1` with the sign of `x2`."""
     return elementwise(COPYSIGN, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def nextafter(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The float next to `x1`, towards `x2`."""
     return elementwise(NEXTAFTER, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def ceil(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Round up."""
     return elementwise(CEIL, (x,), out, req)
 
 
+@ufuncs.unary
 def floor(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Round down."""
     return elementwise(FLOOR, (x,), out, req)
 
 
+@ufuncs.unary
 def trunc(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Round towards zero."""
     return elementwise(TRUNC, (x,), out, req)
 
 
+@ufuncs.unary
 def conj(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The complex conjugate."""
     return elementwise(CONJ, (x,), out, req)
@@ -443,6 +465,7 @@ def imag(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     return elementwise(IMAG, (x,), out, req)
 
 
+@ufuncs.binary
 @deferrable
 def pow(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 ** x2`. An integer to a negative power is an error."""
@@ -475,26 +498,31 @@ def round(x: Any, /, decimals: int = 0, out: Array | None = None, *, req: str = 
     return elementwise(ROUND, (x,), out, req)
 
 
+@ufuncs.unary
 def rint(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The nearest whole number, as a float."""
     return elementwise(RINT, (x,), out, req)
 
 
+@ufuncs.unary
 def cbrt(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The cube root."""
     return elementwise(CBRT, (x,), out, req)
 
 
+@ufuncs.binary
 def fmod(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The remainder that has the sign of `x1`."""
     return elementwise(FMOD, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def fmax(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The greater of the two. NaN loses."""
     return elementwise(FMAX, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def fmin(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The lesser of the two. NaN loses."""
     return elementwise(FMIN, (x1, x2), out, req)

@@ -16,6 +16,7 @@ from aarray.core.expressions import Code
 from aarray.core.gradients import A, Rule, X
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise, Typing
+from aarray.interop import ufuncs
 from aarray.ops import inspection
 from aarray.ops.elementwise import copying
 from aarray.ops.elementwise.typing_rules import (
@@ -130,76 +131,91 @@ WHERE = Elementwise(
 )
 
 
+@ufuncs.binary
 def equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 == x2`."""
     return compare(EQUAL, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def not_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 != x2`."""
     return compare(NOT_EQUAL, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def less(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 < x2`."""
     return compare(LESS, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def less_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 <= x2`."""
     return compare(LESS_EQUAL, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def greater(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 > x2`."""
     return compare(GREATER, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def greater_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 >= x2`."""
     return compare(GREATER_EQUAL, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def logical_and(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether both are non-zero."""
     return elementwise(LOGICAL_AND, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def logical_or(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether either is non-zero."""
     return elementwise(LOGICAL_OR, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def logical_xor(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether exactly one is non-zero."""
     return elementwise(LOGICAL_XOR, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def logical_not(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether `x` is zero."""
     return elementwise(LOGICAL_NOT, (x,), out, req)
 
 
+@ufuncs.binary
 def bitwise_and(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 & x2`."""
     return elementwise(BITWISE_AND, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def bitwise_or(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 | x2`."""
     return elementwise(BITWISE_OR, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def bitwise_xor(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`x1 ^ x2`."""
     return elementwise(BITWISE_XOR, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def bitwise_invert(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`~x`."""
     return elementwise(BITWISE_INVERT, (x,), out, req)
 
 
+@ufuncs.binary
 def bitwise_left_shift(
     x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write"
 ) -> Array:
@@ -207,6 +223,7 @@ def bitwise_left_shift(
     return elementwise(BITWISE_LEFT_SHIFT, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def bitwise_right_shift(
     x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write"
 ) -> Array:
@@ -214,21 +231,25 @@ def bitwise_right_shift(
     return elementwise(BITWISE_RIGHT_SHIFT, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def isnan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether `x` is NaN."""
     return elementwise(ISNAN, (x,), out, req)
 
 
+@ufuncs.unary
 def isinf(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether `x` is an infinity."""
     return elementwise(ISINF, (x,), out, req)
 
 
+@ufuncs.unary
 def isfinite(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether `x` is neither NaN nor an infinity."""
     return elementwise(ISFINITE, (x,), out, req)
 
 
+@ufuncs.unary
 def signbit(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Whether the sign bit is set, as it is for -0.0."""
     return elementwise(SIGNBIT, (x,), out, req)

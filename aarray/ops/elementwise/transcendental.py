@@ -13,6 +13,7 @@ from aarray.core.expressions import Code
 from aarray.core.gradients import A, B, Gradient, Rule, X, Y
 from aarray.core.handle import Handle
 from aarray.core.operators import Elementwise
+from aarray.interop import ufuncs
 from aarray.ops.elementwise.arithmetic import as_divisor, sqrt
 from aarray.ops.elementwise.typing_rules import ALL, ORDERED, floating
 
@@ -163,123 +164,147 @@ def erf(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     return elementwise(ERF, (x,), out, req)
 
 
+@ufuncs.unary
 def exp(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """e to the power `x`."""
     return elementwise(EXP, (x,), out, req)
 
 
+@ufuncs.unary
 @deferrable
 def expm1(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`exp(x) - 1`, accurate near zero."""
     return _by_kind(EXPM1, COMPLEX_EXPM1, x, out, req)
 
 
+@ufuncs.unary
 def log(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The natural logarithm."""
     return elementwise(LOG, (x,), out, req)
 
 
+@ufuncs.unary
 def log1p(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`log(1 + x)`, accurate near zero."""
     return elementwise(LOG1P, (x,), out, req)
 
 
+@ufuncs.unary
 def log2(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The logarithm to base 2."""
     return elementwise(LOG2, (x,), out, req)
 
 
+@ufuncs.unary
 def log10(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The logarithm to base 10."""
     return elementwise(LOG10, (x,), out, req)
 
 
+@ufuncs.binary
 def logaddexp(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow."""
     return elementwise(LOGADDEXP, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def sin(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The sine."""
     return elementwise(SIN, (x,), out, req)
 
 
+@ufuncs.unary
 def cos(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The cosine."""
     return elementwise(COS, (x,), out, req)
 
 
+@ufuncs.unary
 def tan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The tangent."""
     return elementwise(TAN, (x,), out, req)
 
 
+@ufuncs.unary
 def asin(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse sine."""
     return elementwise(ASIN, (x,), out, req)
 
 
+@ufuncs.unary
 def acos(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse cosine."""
     return elementwise(ACOS, (x,), out, req)
 
 
+@ufuncs.unary
 def atan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse tangent."""
     return elementwise(ATAN, (x,), out, req)
 
 
+@ufuncs.binary
 def atan2(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The angle of the point (`x2`, `x1`)."""
     return elementwise(ATAN2, (x1, x2), out, req)
 
 
+@ufuncs.binary
 def hypot(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """`sqrt(x1**2 + x2**2)`, without overflow."""
     return elementwise(HYPOT, (x1, x2), out, req)
 
 
+@ufuncs.unary
 def sinh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The hyperbolic sine."""
     return elementwise(SINH, (x,), out, req)
 
 
+@ufuncs.unary
 def cosh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The hyperbolic cosine."""
     return elementwise(COSH, (x,), out, req)
 
 
+@ufuncs.unary
 @deferrable
 def tanh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The hyperbolic tangent."""
     return _by_kind(TANH, COMPLEX_TANH, x, out, req)
 
 
+@ufuncs.unary
 def asinh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse hyperbolic sine."""
     return elementwise(ASINH, (x,), out, req)
 
 
+@ufuncs.unary
 def acosh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse hyperbolic cosine."""
     return elementwise(ACOSH, (x,), out, req)
 
 
+@ufuncs.unary
 def atanh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The inverse hyperbolic tangent."""
     return elementwise(ATANH, (x,), out, req)
 
 
+@ufuncs.unary
 def exp2(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """2 to the power `x`."""
     return elementwise(EXP2, (x,), out, req)
 
 
+@ufuncs.unary
 def deg2rad(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Degrees as radians."""
     return elementwise(DEG2RAD, (x,), out, req)
 
 
+@ufuncs.unary
 def rad2deg(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """Radians as degrees."""
     return elementwise(RAD2DEG, (x,), out, req)

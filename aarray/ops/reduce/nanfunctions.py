@@ -14,15 +14,35 @@ from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
 
 @deferrable
 def nansum(
-    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """`sum`, with NaNs as zeros."""
+    if initial is not None or where is not True:
+        return reductions.by_numpy(
+            "nansum",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            initial=initial,
+            where=where,
+        )
     array = host.as_array("nansum", x)
     axes = geometry.as_axes("nansum", axis, array.ndim)
     dtype = reductions.total_dtype("nansum", dtype, array.dtype)
@@ -32,14 +52,40 @@ def nansum(
 
 
 @deferrable
-def nanmax(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def nanmax(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The greatest number, or NaN if there are only NaNs."""
+    if initial is not None or where is not True:
+        return reductions.by_numpy(
+            "nanmax", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
+        )
     return _extreme("nanmax", x, axis, out, keepdims)
 
 
 @deferrable
-def nanmin(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def nanmin(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The least number, or NaN if there are only NaNs."""
+    if initial is not None or where is not True:
+        return reductions.by_numpy(
+            "nanmin", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
+        )
     return _extreme("nanmin", x, axis, out, keepdims)
 
 
@@ -58,9 +104,20 @@ def _extreme(name: str, x: Any, axis: Any, out: Array | None, keepdims: bool) ->
 
 @deferrable
 def nanmean(
-    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Array:
     """The mean of the numbers."""
+    if where is not True:
+        return reductions.by_numpy(
+            "nanmean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where
+        )
     array, wanted = _widened("nanmean", x, dtype)
     axes = geometry.as_axes("nanmean", axis, array.ndim)
     present = logic.equal(array, array)
@@ -80,8 +137,20 @@ def nanvar(
     keepdims: bool = False,
     *,
     correction: float = 0,
+    where: ArrayLike = True,
 ) -> Array:
     """The variance of the numbers. It is NaN unless there are more than `ddof` of them."""
+    if where is not True:
+        return reductions.by_numpy(
+            "nanvar",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            where=where,
+            ddof=reductions.lost_freedom("nanvar", ddof, correction),
+        )
     variance, wanted = _variance("nanvar", x, axis, dtype, ddof, correction, keepdims)
     return composing.delivered("nanvar", variance, wanted, out)
 
@@ -97,8 +166,20 @@ def nanstd(
     keepdims: bool = False,
     *,
     correction: float = 0,
+    where: ArrayLike = True,
 ) -> Array:
     """The square root of `nanvar`."""
+    if where is not True:
+        return reductions.by_numpy(
+            "nanstd",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            where=where,
+            ddof=reductions.lost_freedom("nanstd", ddof, correction),
+        )
     variance, wanted = _variance("nanstd", x, axis, dtype, ddof, correction, keepdims)
     return composing.delivered("nanstd", arithmetic.sqrt(variance), wanted, out)
 
@@ -106,16 +187,14 @@ def nanstd(
 def _variance(
     name: str, x: Any, axis: Any, dtype: Any, ddof: float, correction: float, keepdims: bool
 ) -> tuple[Array, DType]:
-    ddof, correction = host.as_real(name, ddof), host.as_real(name, correction)
-    if ddof and correction:
-        raise ValueError(f"{name}: give correction or ddof, not both")
+    ddof = reductions.lost_freedom(name, ddof, correction)
     array, wanted = _widened(name, x, dtype)
     axes = geometry.as_axes(name, axis, array.ndim)
     present = logic.equal(array, array)
     deviations = logic.where(present, array - nanmean(array, axes, keepdims=True), 0)
     total = reductions.sum(composing.squared_magnitude(deviations), axes, keepdims=keepdims)
     count = composing.cast(reductions.sum(present, axes, keepdims=keepdims), total.dtype)
-    freedom = count - (ddof or correction)
+    freedom = count - ddof
     return total / logic.where(freedom > 0, freedom, math.nan), dtypes.real_part(wanted)
 
 

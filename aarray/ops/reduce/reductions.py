@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.deferring import deferrable
@@ -22,6 +24,7 @@ from aarray.ops.elementwise.typing_rules import promoted
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -227,7 +230,7 @@ def _run(
     array = host.as_array(op.name, x)
     axes = geometry.as_axes(op.name, axis, array.ndim)
     if op in _NEED_AN_ELEMENT:
-        dtypes.require_kind(op.name, array.dtype, "biuf")
+        dtypes.require_kind(op.name, array.dtype, "biufc" if dtypes.follows_numpy() else "biuf")
         if builtins.any(array.shape[a] == 0 for a in axes):
             raise ValueError(f"{op.name}: shape {array.shape} has no elements along axis {axis}")
     shape = reduced_shape(array.shape, axes, keepdims)
@@ -238,6 +241,14 @@ def _run(
             array = _run(op, array, None, True, None, dtypes.accumulator)
     parameters["axes"] = axes
     return dispatch.call(op, (array,), shape, dtype, parameters, out=out)
+
+
+def by_numpy(name: str, x: Any, **options: Any) -> Array:
+    """Queue NumPy's reduction of that name, for an option that no kernel here has."""
+    from aarray.interop import delegation  # Late, for a quick import.
+
+    given = {key: value for key, value in options.items() if value is not None}
+    return delegation.queue(name, getattr(np, name), (x,), given, shape=delegation.reduced_shape)[0]
 
 
 def total_dtype(name: str, requested: Any, own: DType) -> DType:
@@ -251,49 +262,142 @@ def total_dtype(name: str, requested: Any, own: DType) -> DType:
 
 @deferrable
 def sum(
-    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """The sum. Integers widen to 64 bits, and 16-bit floats are added in float32."""
+    if initial is not None or where is not True:
+        return by_numpy(
+            "sum",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            initial=initial,
+            where=where,
+        )
     return _run(SUM, x, axis, keepdims, out, partial(total_dtype, "sum", dtype))
 
 
 @deferrable
 def prod(
-    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """The product, with the dtypes of `sum`."""
+    if initial is not None or where is not True:
+        return by_numpy(
+            "prod",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            initial=initial,
+            where=where,
+        )
     return _run(PROD, x, axis, keepdims, out, partial(total_dtype, "prod", dtype))
 
 
 @deferrable
-def max(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def max(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The greatest element, or NaN if there is one."""
+    if initial is not None or where is not True:
+        return by_numpy(
+            "max", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
+        )
     return _run(MAX, x, axis, keepdims, out, lambda own: own)
 
 
 @deferrable
-def min(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def min(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The least element, or NaN if there is one."""
+    if initial is not None or where is not True:
+        return by_numpy(
+            "min", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
+        )
     return _run(MIN, x, axis, keepdims, out, lambda own: own)
 
 
 @deferrable
-def all(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def all(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
     """Whether every element is non-zero."""
+    if where is not True:
+        return by_numpy("all", x, axis=axis, out=out, keepdims=keepdims, where=where)
     return _run(ALL, x, axis, keepdims, out, lambda _: BOOL)
 
 
 @deferrable
-def any(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def any(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
     """Whether some element is non-zero."""
+    if where is not True:
+        return by_numpy("any", x, axis=axis, out=out, keepdims=keepdims, where=where)
     return _run(ANY, x, axis, keepdims, out, lambda _: BOOL)
 
 
 @deferrable
 def mean(
-    x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Array:
     """The mean. Integers give the default float."""
+    if where is not True:
+        return by_numpy("mean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where)
     typing = dtypes.floating if dtype is None else partial(total_dtype, "mean", dtype)
     return _run(MEAN, x, axis, keepdims, out, typing)
 
@@ -308,8 +412,21 @@ def var(
     ddof: float = 0.0,
     keepdims: bool = False,
     out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """The variance, divided by the count less `correction`, which NumPy calls `ddof`."""
+    if dtype is not None or where is not True:
+        return by_numpy(
+            "var",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            where=where,
+            ddof=lost_freedom("var", ddof, correction),
+        )
     return _spread(VAR, x, axis, correction, ddof, keepdims, out)
 
 
@@ -323,22 +440,40 @@ def std(
     ddof: float = 0.0,
     keepdims: bool = False,
     out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """The square root of `var`."""
+    if dtype is not None or where is not True:
+        return by_numpy(
+            "std",
+            x,
+            axis=axis,
+            dtype=dtype,
+            out=out,
+            keepdims=keepdims,
+            where=where,
+            ddof=lost_freedom("std", ddof, correction),
+        )
     return _spread(STD, x, axis, correction, ddof, keepdims, out)
+
+
+def lost_freedom(name: str, ddof: float, correction: float) -> float:
+    correction, ddof = host.as_real(name, correction), host.as_real(name, ddof)
+    if correction and ddof:
+        raise ValueError(f"{name}: give correction or ddof, not both")
+    return correction or ddof
 
 
 def _spread(
     op: Op, x: Any, axis: Any, correction: float, ddof: float, keepdims: bool, out: Array | None
 ) -> Array:
-    correction, ddof = host.as_real(op.name, correction), host.as_real(op.name, ddof)
-    if correction and ddof:
-        raise ValueError(f"{op.name}: give correction or ddof, not both")
+    correction = lost_freedom(op.name, ddof, correction)
 
     def typing(own: DType) -> DType:
         return dtypes.real_part(dtypes.floating(own))
 
-    return _run(op, x, axis, keepdims, out, typing, correction=correction or ddof)
+    return _run(op, x, axis, keepdims, out, typing, correction=correction)
 
 
 @deferrable

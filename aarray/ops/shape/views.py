@@ -42,9 +42,16 @@ __all__ = [
 ]
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
-    """The same elements in another shape, one length of which may be -1. A view if it can be."""
+def reshape(x: Any, /, shape: Any, *, copy: bool | None = None, order: str = "C") -> Array:
+    """The same elements in another shape, one length of which may be -1. A view if it can be.
+
+    With `order="F"`, elements are read and placed with the first index changing fastest.
+    """
     array = host.as_array("reshape", x)
+    if order != "C":
+        if order != "F":
+            raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
+        return reshape(array.T, geometry.as_integers("reshape", "shape", shape)[::-1], copy=copy).T
     asked = lengths = geometry.as_integers("reshape", "shape", shape)
     known = -math.prod(asked)
     if asked.count(-1) == 1 and known > 0:
@@ -64,10 +71,10 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Array:
     return result
 
 
-def ravel(x: Any, /) -> Array:
-    """The elements in one row-major axis. A view if it can be."""
+def ravel(x: Any, /, *, order: str = "C") -> Array:
+    """The elements in one axis, in the `order` of `reshape`. A view if it can be."""
     array = host.as_array("ravel", x)
-    return reshape(array, array.size)
+    return reshape(array, array.size, order=order)
 
 
 def permute_dims(x: Any, /, axes: Any = None) -> Array:
