@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, Never, SupportsIndex
+from typing import Any, Literal, Never, SupportsIndex
 
 import numpy as np
 
@@ -13,7 +13,7 @@ import aarray_engine as engine
 from aarray.autograd import backward, graph, leaves
 from aarray.core import capture, dtypes, pickling, storage
 from aarray.core.devices import as_device
-from aarray.core.dispatch import elementwise
+from aarray.core.dispatch import elementwise, fetch
 from aarray.core.handle import Handle
 from aarray.core.host import OPERAND_CLASSES
 from aarray.core.layouts import Layout
@@ -93,6 +93,12 @@ class Array(Handle):
         """The value as nested lists of Python numbers."""
         return access.tolist(self)
 
+    def tobytes(self, order: Literal["C", "F"] = "C") -> engine.Task[bytes]:
+        """The elements' bytes, row by row, or with "F" column by column."""
+        if order not in ("C", "F"):
+            raise ValueError(f"tobytes: order must be 'C' or 'F', not {order!r}")
+        return fetch("tobytes", self, lambda values: values.tobytes(order))
+
     def copy_from(self, source: Any) -> engine.Task[None]:
         """Copy NumPy data in, on a worker. Leave `source` unchanged until the task is done.
 
@@ -169,9 +175,9 @@ class Array(Handle):
 
     # Copies and views
 
-    def copy(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
         """A new array with the same values."""
-        return copying.copy(self)
+        return copying.copy(self, order=order)
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         """The values cast to `dtype`."""
@@ -184,14 +190,19 @@ class Array(Handle):
         place = as_device(device, "to_device")
         return copying.astype(self, self.dtype, copy=False, device=place)
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> Array:
+    def reshape(self, *shape: Any, copy: bool | None = None, order: str = "C") -> Array:
         """The same elements in another shape: a view if it can be."""
-        return views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy, order=order)
 
     def view(self, dtype: Any = None, *refused: Never) -> Array:
         """The same bytes, seen as `dtype`. For another shape, use `reshape`."""
         views.refuse_shape_for_dtype(dtype, *refused)
         return views.reinterpret(self, dtype)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next on each axis, as if there were no layout."""
+        return self._geometry().strides
 
     @property
     def T(self) -> Array:
@@ -212,9 +223,13 @@ class Array(Handle):
             )
         return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Array:
+    def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
-        return views.reshape(self, self.size, copy=True)
+        return views.reshape(self, self.size, copy=True, order=order)
+
+    def ravel(self, order: str = "C") -> Array:
+        """The elements in one axis. A view if it can be."""
+        return views.ravel(self, order=order)
 
     def fill(self, value: Any) -> Array:
         """Write `value` everywhere."""
@@ -261,7 +276,6 @@ class Array(Handle):
     min = reductions.min
     nonzero = searching.nonzero
     prod = reductions.prod
-    ravel = views.ravel
     real = property(arithmetic.real)
     repeat = rearranging.repeat
     round = arithmetic.round

@@ -78,7 +78,7 @@ def definitions(path, thing):
     if inspect.ismodule(thing):
         for name in thing.__all__:
             yield from definitions(f"{path}.{name}", getattr(thing, name))
-    elif not is_ours(thing):
+    elif not is_ours(thing) or not callable(thing):
         yield path
     elif not inspect.isclass(thing):
         yield path + signature(thing)

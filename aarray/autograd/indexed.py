@@ -31,7 +31,7 @@ def applies(op: object, inputs: Sequence[Any]) -> bool:
     edge, track = graph.edge_of(x), graph.track_of(x)
     if edge is None or track is None or isinstance(edge.node, graph.Refusal):
         return False
-    return not located(x, track.frame).repeated and (last.dtype != BOOL or last.size < x.size)
+    return not x._geometry().may_repeat() and (last.dtype != BOOL or last.size < x.size)
 
 
 class _Indexed(Applied):

@@ -22,6 +22,8 @@ def attach(x: Array, req: str, stype: str | None) -> None:
     view = x._view if x.stype == "default" else None
     if view and any(n > 1 and not step for n, step in zip(view.shape, view.strides, strict=True)):
         raise ValueError("attach_grad: a broadcast view repeats its elements. Use a copy() of it.")
+    if view and view.readonly and not x._chunk.exposed and view.may_repeat():
+        raise ValueError("attach_grad: sliding windows share elements. Use a copy() of the view.")
     stype = x.stype if stype is None else stype
     require_stype("attach_grad", stype, x.shape)
     if stype == "default":

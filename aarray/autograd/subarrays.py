@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aarray.core import geometry
 from aarray.core.devices import Device
+from aarray.core.dtypes import INT64
 from aarray.core.geometry import View
 from aarray.core.handle import view_of
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
+from aarray.ops.index import gathering
 from aarray.ops.reduce import reductions
 from aarray.ops.shape import views
 
@@ -59,12 +61,14 @@ class Subarray(NamedTuple):
         return view_of(whole, self.view._replace(offset=self.view.offset + shift, readonly=False))
 
     def without_repeats(self, gradient: Array) -> tuple[Subarray, Array]:
-        """The subarray less its broadcast axes, and the gradient summed over them."""
+        """A subarray that shows no element twice, and the gradient summed to match."""
         view, repeated = self.view, self.repeated
-        if not repeated:
-            return self, gradient
-        gradient = reductions.sum(gradient, repeated, keepdims=True)
-        return Subarray(view.moved(gradient.shape, view.strides), self.frame), gradient
+        if repeated:
+            gradient = reductions.sum(gradient, repeated, keepdims=True)
+            view = view.moved(gradient.shape, view.strides)
+        if view.readonly and view.may_repeat():
+            view, gradient = _overlap_added(view, gradient)
+        return Subarray(view, self.frame), gradient
 
     def rearranged(self, gradient: Array) -> Array | None:
         """The frame's gradient, if the view only transposes, flips and reshapes the frame."""
@@ -77,6 +81,17 @@ class Subarray(NamedTuple):
         gradient = views.permute_dims(gradient, order)
         shape = self.frame.shape
         return gradient if gradient.shape == shape else views.reshape(gradient, shape)
+
+
+def _overlap_added(view: View, gradient: Array) -> tuple[View, Array]:
+    """The run of elements that sliding windows lie in, and the sum that each of those gets."""
+    (low, high), size = view.bounds(), view.dtype.itemsize
+    count, wide = (high - low) // size, INT64.itemsize
+    strides = tuple(stride // size * wide for stride in view.strides)
+    windows = View(view.shape, INT64, (view.offset - low) // size * wide, strides, readonly=True)
+    positions = view_of(creation.arange(count, device=gradient.device), windows)
+    total = creation.zeros(count, gradient.dtype, device=gradient.device)
+    return View((count,), view.dtype, low, (size,)), gathering.add_at(total, positions, gradient)
 
 
 def _is_row_major(view: View) -> bool:

@@ -172,6 +172,8 @@ class Chunk(engine.Var):
         """Whether writing through `view` overwrites the whole value."""
         if view is None:
             return True
+        if view.readonly and view.may_repeat():
+            return False
         # Foreign memory's shape may span gaps, and a layout's bytes may include padding.
         size: int = self.nbytes if self.exposed else 0
         size = size or math.prod(self.shape) * self.dtype.itemsize
