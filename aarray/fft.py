@@ -116,7 +116,9 @@ def _along(name: str, op: Op, x: Any, n: Any, axis: Any, norm: Any, out: Any = N
     shape = geometry.as_shape(name, shape)
     dtype = dtypes.complex_of(array.dtype)
     work = _work(shape, dtype, n) + array.size + _SETUP_WORK
-    dtype = dtypes.real_part(dtype) if op is IRFFT else dtype
+    if op is IRFFT:
+        is_kept = dtypes.follows_numpy() and array.dtype == dtypes.FLOAT16
+        dtype = array.dtype if is_kept else dtypes.real_part(dtype)
     parameters = {"n": n, "axis": axis, "norm": _as_norm(name, norm)}
     return dispatch.call(op, (array,), shape, dtype, parameters, out=out, work=work)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.linalg import LinAlgError
 from aarray.core import dispatch, dtypes, geometry, host, recording
 from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
+from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, Rule, X, Y
 from aarray.core.operators import Op
@@ -26,6 +28,20 @@ from aarray.ops.shape.views import matrix_transpose
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.ops.delegated.table import cond as cond
+    from aarray.ops.delegated.table import multi_dot as multi_dot
+    from aarray.ops.delegated.table import tensorinv as tensorinv
+    from aarray.ops.delegated.table import tensorsolve as tensorsolve
+else:
+
+    def __getattr__(name):
+        if name.startswith("_"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("aarray.ops.delegated").lookup(__name__, name)
+
+    def __dir__():
+        return [*globals(), *importlib.import_module("aarray.ops.delegated").names(__name__)]
+
 
 __all__ = [
     "LinAlgError",
@@ -99,10 +115,18 @@ def inv(x: Any, /) -> Array:
     return lapack.run(lapack.INV, (a,), [(a.shape, dtype)])[0]
 
 
+def _system(name: str, x1: Any, x2: Any) -> tuple[Array, Array, DType]:
+    """Both sides, and the dtype that they combine to. NumPy takes any integers as float64."""
+    (a, b), dtype = host.as_arrays(name, (x1, x2))
+    if dtypes.follows_numpy():
+        dtype = dtypes.promote(name, (dtypes.floating(a.dtype), dtypes.floating(b.dtype)))
+    return a, b, dtype
+
+
 @deferrable
 def solve(x1: Any, x2: Any, /) -> Array:
     """The `y` for which `x1 @ y` is `x2`. That is one vector if it has one axis."""
-    (a, given), dtype = host.as_arrays("solve", (x1, x2))
+    a, given, dtype = _system("solve", x1, x2)
     matrices("solve", a, square=True)
     b = views.expand_dims(given, -1) if given.ndim == 1 else given
     if b.shape[-2:-1] != a.shape[-1:]:
@@ -195,9 +219,12 @@ def _triangle(name: str, given: str) -> str:
 
 @deferrable_with(lambda _: EigResult)
 def eig(x: Any, /) -> EigResult:
-    """Eigenvalues and right eigenvectors. They are complex, whatever their values prove to be."""
+    """Eigenvalues and right eigenvectors.
+
+    They are complex. With `types="numpy"` they are real if the matrix and all its eigenvalues are.
+    """
     a, dtype = matrices("eig", x, square=True)
-    results = [(shape, dtypes.complex_of(dtype)) for shape in (a.shape[:-1], a.shape)]
+    results = [(shape, _eigenvalue_dtype(dtype)) for shape in (a.shape[:-1], a.shape)]
     return EigResult(*lapack.run(lapack.EIG, (a,), results))
 
 
@@ -205,7 +232,12 @@ def eig(x: Any, /) -> EigResult:
 def eigvals(x: Any, /) -> Array:
     """The eigenvalues of `eig`."""
     a, dtype = matrices("eigvals", x, square=True)
-    return lapack.run(lapack.EIGVALS, (a,), [(a.shape[:-1], dtypes.complex_of(dtype))])[0]
+    return lapack.run(lapack.EIGVALS, (a,), [(a.shape[:-1], _eigenvalue_dtype(dtype))])[0]
+
+
+def _eigenvalue_dtype(dtype: DType) -> DType | None:
+    """None leaves it to NumPy's routine, which chooses by the values."""
+    return None if dtypes.follows_numpy() and dtype.kind != "c" else dtypes.complex_of(dtype)
 
 
 @deferrable
@@ -319,7 +351,7 @@ def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array
 
     There are no residuals unless `x1` is tall and of full rank, so their shape can depend on it.
     """
-    (a, given), dtype = host.as_arrays("lstsq", (x1, x2))
+    a, given, dtype = _system("lstsq", x1, x2)
     if a.ndim != 2 or given.ndim not in (1, 2) or given.shape[0] != a.shape[0]:
         raise LinAlgError(f"lstsq: shapes {a.shape} and {given.shape} are not one linear system")
     if rcond is not None and host.as_real("lstsq", rcond) < 0:
@@ -343,4 +375,5 @@ def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array
     else:
         residuals = creation.zeros(0, real, device=solution.device)
     solution = views.squeeze(solution, -1) if given.ndim == 1 else solution
+    rank = composing.cast(rank, np.dtype(np.int32)) if dtypes.follows_numpy() else rank
     return composing.cast(solution, dtype), residuals, rank, composing.cast(values, real)

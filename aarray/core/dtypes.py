@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ OperandType: TypeAlias = "np.dtype[Any] | type"
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 UINT64 = np.dtype(np.uint64)
+FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 COMPLEX64 = np.dtype(np.complex64)
@@ -42,6 +43,7 @@ def bfloat16() -> DType:
 
 
 def follows_numpy() -> bool:
+    """Whether results take NumPy's dtypes, and not those that keep to the default float."""
     return settings.types == "numpy"
 
 
@@ -98,6 +100,11 @@ def floating(dtype: DType) -> DType:
     return dtype if _KINDS[dtype] in "fc" else default_float()
 
 
+def double_in_numpy(dtype: DType) -> DType:
+    """`floating`, for a function whose results NumPy always gives in double precision."""
+    return np.result_type(accumulator(dtype), FLOAT64) if follows_numpy() else floating(dtype)
+
+
 def real_part(dtype: DType) -> DType:
     return FLOAT32 if dtype == COMPLEX64 else FLOAT64 if dtype == COMPLEX128 else dtype
 
@@ -133,6 +140,16 @@ def _numpys_promotion(dtypes: set[DType]) -> DType:
         return np.result_type(*dtypes)
     except TypeError:  # It has none for bfloat16 beside some types, where its ufuncs use float32.
         return np.result_type(*map(accumulator, dtypes))
+
+
+def numpys_loop(ufunc: str, operands: Sequence[OperandType]) -> tuple[list[DType], DType] | None:
+    """The dtypes in which NumPy's ufunc would compute, and its result's. None if it refuses."""
+    given = [BOOL if operand is bool else operand for operand in operands]
+    try:
+        *computes, result = getattr(np, ufunc).resolve_dtypes((*given, None))
+    except TypeError:
+        return None
+    return (computes, result) if result in _KINDS else None
 
 
 def require_kind(name: str, dtype: DType, kinds: str) -> None:

@@ -24,6 +24,8 @@ class Code(NamedTuple):
 
 def expression(forms: Forms, computes: Sequence[DType]) -> str | None:
     """The form for operands of these dtypes, if there is one. A condition's does not count."""
+    if dtypes.INT64 in computes and dtypes.UINT64 in computes:
+        return None  # A compiler would convert one to the other, or round both.
     dtype = next((each for each in computes if each != dtypes.BOOL), dtypes.BOOL)
     by_kinds = {"biuf": forms} if isinstance(forms, str) else forms
     single = by_kinds.get("s") if dtype == dtypes.FLOAT32 else None

@@ -37,6 +37,10 @@ OPERAND_CLASSES: tuple[type, ...] = (
 OPERAND_CLASSES += (RuntimeScalar,)
 
 _NESTS = (list, tuple, range)
+#: NumPy leaves these to a pandas object's own method.
+_PANDAS_SKIPS_NAN = frozenset(
+    ("argmax", "argmin", "cumprod", "cumsum", "max", "mean", "min", "prod", "std", "sum", "var")
+)
 _MAX_QUIET_COPY = 8_000_000
 _MAX_QUIET_ITEMS = 100_000
 #: NumPy keeps the GIL while it reads or builds lists, so it is given this many items at a time.
@@ -114,7 +118,8 @@ def to_numpy(
 ) -> tuple[np.ndarray[Any, Any], DType]:
     """`value` as an ndarray, which may share its memory, and the dtype that it should take.
 
-    Without `dtype`, Python's floats take `floats`, or else the default float.
+    Without `dtype`, Python's floats take `floats`, or else the default float. With NumPy's types
+    they are float64.
     """
     refuse_masked(name, value)
     recording.require_constant(name, value)
@@ -137,10 +142,16 @@ def to_numpy(
             "and bools, with integers of at most 64 bits"
         )
     own = dtypes.as_dtype(host.dtype, name, any_order=True)
+    if name in _PANDAS_SKIPS_NAN and hasattr(value, "dropna") and np.isnan(host).any():
+        engine.warn(
+            f"{name}: this pandas object has missing values, which pandas and np.{name} skip, and "
+            f"aarray does not. Call its own {name}(), or pass its dropna() or its to_numpy().",
+            RuntimeWarning,
+        )
     if dtype is not None:
         dtypes.require_cast(name, own, dtype)
         return host, dtype
-    if None not in leaves and own.kind in "fc":
+    if None not in leaves and own.kind in "fc" and not dtypes.follows_numpy():
         precision = dtypes.default_float() if floats is None else floats
         own = dtypes.real_part(precision) if own.kind == "f" else dtypes.complex_of(precision)
     return host, own
@@ -321,9 +332,10 @@ def as_arrays(name: str, values: Sequence[Any]) -> tuple[list[Array], DType]:
     types = {x.dtype if is_array(x) else None for x in values}
     if len(types) == 1 and (only := types.pop()) is not None:
         return list(values), only
-    operands = as_operands(name, values)
+    operands, home = as_operands(name, values), placement.home(values)
+    if dtypes.follows_numpy():  # There, Python's scalars are weak only in elementwise functions.
+        operands = [x if is_array(x) else _beside(name, home, x) for x in operands]
     dtype = dtypes.promote(name, map(operand_type, operands))
-    home = placement.home(values)
     return [x if is_array(x) else _beside(name, home, x, dtype) for x in operands], dtype
 
 

@@ -115,7 +115,7 @@ def signature(
     accumulates: bool,
     host: Backend,
 ) -> Signature:
-    computes, result = op.typing(op.name, types)
+    computes, result = _typed(op, types)
     if stored is None:
         stored = result
     elif op.kernel is not None:
@@ -128,6 +128,15 @@ def signature(
     )
     made.on_host = host.step(made)
     return made
+
+
+def _typed(op: Elementwise, types: Sequence[OperandType]) -> tuple[Sequence[DType], DType]:
+    if dtypes.follows_numpy() and isinstance(op.kernel, str) and not op.folds:
+        loop = dtypes.numpys_loop(op.kernel, types)
+        # Tests give bools either way, and their expressions rely on their own rules.
+        if loop is not None and loop[1] != dtypes.BOOL:
+            return loop
+    return op.typing(op.name, types)
 
 
 @functools.cache

@@ -90,10 +90,11 @@ HISTOGRAM = Op(
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Array, Array]:
-    """The count in each bin, and the bins' edges. `bins` is their number, or those edges."""
+    """The count in each bin, and the bins' edges. `bins` is a count, edges or a rule's name."""
     name = "histogram"
     if isinstance(bins, str):
-        raise NotImplementedError(f"{name}: bins must be a count or the edges, not {bins!r}")
+        counts, edges = composing.by_numpy(name, x, bins, range, density, weights)
+        return counts, edges
     array = host.as_array(name, x)
     dtypes.require_kind(name, array.dtype, "biuf")
     others, count_dtype = [], dtypes.INT64
@@ -101,7 +102,9 @@ def histogram(
         others.append(host.as_operands(name, (array, weights))[1])
         if getattr(others[0], "shape", None) != array.shape:
             raise ValueError(f"{name}: the weights must have the values' shape, {array.shape}")
-        count_dtype = reductions.total_dtype(name, None, others[0].dtype)
+        own = others[0].dtype
+        is_kept = dtypes.follows_numpy() and not density
+        count_dtype = own if is_kept else reductions.total_dtype(name, None, own)
     parameters: dict[str, Any] = {"bins": None, "limits": None, "weighted": weights is not None}
     if isinstance(bins, list | tuple | builtins.range) or getattr(bins, "ndim", 0) > 0:
         floats = composing.working_dtype(array.dtype)
@@ -132,7 +135,9 @@ def histogram(
     if density:
         heights = counts / cumulative.diff(edges) / reductions.sum(counts)
         dtype = dtypes.promote(name, (dtypes.floating(array.dtype), count_dtype))
-        return composing.cast(heights, dtype), composing.cast(edges, edge_dtype)
+        return composing.cast(heights, dtypes.double_in_numpy(dtype)), composing.cast(
+            edges, edge_dtype
+        )
     return counts, edges
 
 
@@ -212,6 +217,7 @@ def interp(
     typed = [y.dtype for y, raw in zip(arrays, given, strict=True) if hasattr(raw, "dtype")]
     floats = [each for each in typed if dtypes.kind(each) in "fc"]
     dtype = dtypes.promote("interp", [*floats, complex if values.dtype.kind == "c" else float])
+    dtype = dtypes.double_in_numpy(dtype)
     for each in (at, knots):
         dtypes.require_kind("interp", each.dtype, "biuf")
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:

@@ -1,11 +1,14 @@
-"""The rules by which elementwise operators choose dtypes."""
+"""The rules by which elementwise operators choose dtypes.
+
+With NumPy's types, an operator whose kernel is a ufunc asks that first: see `core/operators.py`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from aarray.core import dtypes
-from aarray.core.dtypes import BOOL, FLOAT64, DType, OperandType
+from aarray.core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, OperandType
 from aarray.core.operators import Typing
 
 ALL = "biufc"
@@ -45,8 +48,10 @@ def predicate(kinds: str) -> Typing:
 
 def comparison(name: str, operands: Sequence[OperandType]) -> Types:
     common = dtypes.promote(name, operands)
-    arrays = [dtypes.kind(operand) for operand in operands if not isinstance(operand, type)]
-    if dtypes.kind(common) == "f" and "f" not in arrays:
+    arrays = [operand for operand in operands if not isinstance(operand, type)]
+    if INT64 in arrays and UINT64 in arrays:  # No type holds both, but NumPy can compare them.
+        return arrays, BOOL
+    if dtypes.kind(common) == "f" and "f" not in map(dtypes.kind, arrays):
         common = FLOAT64  # Rounding integers to the default float would make unequal ones equal.
     return [common] * len(operands), BOOL
 

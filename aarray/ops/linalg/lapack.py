@@ -62,7 +62,10 @@ def matrices(name: str, x: Any, square: bool = False) -> tuple[Array, DType]:
 
 
 def run(
-    op: Op, inputs: Sequence[Array], results: Sequence[tuple[Shape, DType]], **parameters: Any
+    op: Op,
+    inputs: Sequence[Array],
+    results: Sequence[tuple[Shape, DType | None]],
+    **parameters: Any,
 ) -> list[Array]:
     written = sum(math.prod(shape) for shape, _ in results)
     work = _work(inputs[0].shape, op.cost) + written * 16 + _SETUP_WORK

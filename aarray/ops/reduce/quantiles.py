@@ -224,6 +224,8 @@ def _quantiles(
         levels = host.copied(name, known / whole, device=array.device)
     shape = levels.shape + reductions.reduced_shape(array.shape, axes, keepdims)
     dtype = array.dtype if method in _PICKING else dtypes.floating(array.dtype)
+    if dtypes.follows_numpy() and method not in _PICKING and not host.scalar_type(q):
+        dtype = dtypes.promote(name, (array.dtype, dtypes.floating(host.as_array(name, q).dtype)))
     op = NANQUANTILE if name.startswith("nan") and dtypes.kind(array.dtype) == "f" else QUANTILE
     work = _work(op, array.size + math.prod(shape), dtype)
     parameters = {"axes": axes, "method": method}

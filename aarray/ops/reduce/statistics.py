@@ -93,6 +93,8 @@ def average(
         total = host.copied("average", float(math.prod(lengths)), dtypes.FLOAT64, mean.device)
     else:
         (_, scale), dtype = host.as_arrays("average", (array, weights))
+        if dtypes.kind(array.dtype) in "biu" and dtypes.follows_numpy():
+            dtype = dtypes.double_in_numpy(dtype)
         if scale.shape != array.shape:
             if scale.shape != lengths:
                 raise ValueError(
@@ -123,7 +125,8 @@ def cov(
 ) -> Array:
     """The covariance of the variables in `x` and `y`: their rows, or columns without `rowvar`."""
     if fweights is not None or aweights is not None:
-        raise NotImplementedError("cov: takes no fweights or aweights")
+        given = x, y, rowvar, bias, ddof, fweights, aweights
+        return composing.by_numpy("cov", *given, dtype=dtype)[0]
     lost = int(not bias) if ddof is None else host.as_real("cov", ddof)
     scatter, count, wanted = _scatter("cov", x, y, rowvar, dtype)
     return views.squeeze(composing.cast(scatter / max(count - lost, 0), wanted))
@@ -145,7 +148,9 @@ def corrcoef(x: Any, /, y: Any = None, rowvar: bool = True, *, dtype: Any = None
 def _scatter(name: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Array, int, DType]:
     """The sums of products of deviations, the number of observations, and the result's dtype."""
     arrays, own = host.as_arrays(name, (x,) if y is None else (x, y))
-    wanted = dtypes.floating(own) if dtype is None else reductions.total_dtype(name, dtype, own)
+    wanted = reductions.total_dtype(
+        name, dtypes.double_in_numpy(own) if dtype is None else dtype, own
+    )
     dtypes.require_kind(name, wanted, "fc")
     groups = [
         each.T if each.ndim == 2 and not rowvar else views.atleast_2d(each) for each in arrays
@@ -153,7 +158,7 @@ def _scatter(name: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Array
     if any(group.shape[1:] != groups[0].shape[-1:] for group in groups):
         shapes = " and ".join(str(each.shape) for each in arrays)
         raise ValueError(f"{name}: needs vectors or matrices of equally many values, not {shapes}")
-    wide = composing.working_dtype(own if dtype is None else wanted)
+    wide = composing.working_dtype(own if dtype is None and not dtypes.follows_numpy() else wanted)
     rows = composing.cast(groups[0], wide) if y is None else joining.concat(groups, dtype=wide)
     deviations = rows - reductions.mean(rows, 1, keepdims=True)
     return deviations @ composing.conjugated(deviations).T, rows.shape[1], wanted

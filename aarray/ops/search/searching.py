@@ -239,7 +239,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         if each.shape != index.shape:
             raise ValueError(f"{name}: weights have shape {each.shape}, but x has {index.shape}")
         inputs.append(each)
-        dtype = each.dtype if dtypes.kind(each.dtype) == "f" else FLOAT64
+        dtype = dtypes.double_in_numpy(each.dtype) if dtypes.kind(each.dtype) == "f" else FLOAT64
     # One large value makes a long result, so the work has no bound.
     return dispatch.call(BINCOUNT, inputs, None, dtype, {"minlength": minlength}, work=math.inf)
 
