@@ -4,44 +4,66 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from aarray.core.devices import as_device
-from aarray.random import distributions, drawing
 from aarray.random.generator import Generator
+from aarray.random.legacy import RandomState
 from aarray.random.seeding import SequencePerDevice
 
 if TYPE_CHECKING:
-    from aarray.array import Array
+    from numpy.random import SeedSequence
 
 __all__ = [
     "Generator",
+    "RandomState",
+    "SeedSequence",
     "beta",
     "binomial",
     "categorical",
+    "chisquare",
     "choice",
     "default_rng",
+    "dirichlet",
     "exponential",
     "gamma",
     "generalized_negative_binomial",
+    "geometric",
+    "gumbel",
     "integers",
+    "laplace",
+    "logistic",
     "lognormal",
+    "multinomial",
+    "multivariate_normal",
     "negative_binomial",
     "normal",
+    "pareto",
     "permutation",
     "poisson",
     "rand",
     "randint",
     "randn",
     "random",
+    "random_sample",
+    "rayleigh",
     "seed",
     "shuffle",
+    "standard_cauchy",
+    "standard_exponential",
+    "standard_gamma",
     "standard_normal",
+    "standard_t",
+    "triangular",
     "uniform",
+    "weibull",
+    "zipf",
 ]
 
 _sequences = SequencePerDevice()
 
 
-class _ModuleGenerator(Generator):
+class _ModuleGenerator(RandomState):
     def __init__(self) -> None:
         self._keys = _sequences
 
@@ -53,20 +75,41 @@ _default = _ModuleGenerator()
 beta = _default.beta
 binomial = _default.binomial
 categorical = _default.categorical
+chisquare = _default.chisquare
 choice = _default.choice
+dirichlet = _default.dirichlet
 exponential = _default.exponential
 gamma = _default.gamma
 generalized_negative_binomial = _default.generalized_negative_binomial
+geometric = _default.geometric
+gumbel = _default.gumbel
 integers = _default.integers
+laplace = _default.laplace
+logistic = _default.logistic
 lognormal = _default.lognormal
+multinomial = _default.multinomial
+multivariate_normal = _default.multivariate_normal
 negative_binomial = _default.negative_binomial
 normal = _default.normal
+pareto = _default.pareto
 permutation = _default.permutation
 poisson = _default.poisson
 random = _default.random
+rayleigh = _default.rayleigh
 shuffle = _default.shuffle
+standard_cauchy = _default.standard_cauchy
+standard_exponential = _default.standard_exponential
+standard_gamma = _default.standard_gamma
 standard_normal = _default.standard_normal
+standard_t = _default.standard_t
+triangular = _default.triangular
 uniform = _default.uniform
+weibull = _default.weibull
+zipf = _default.zipf
+rand = _default.rand
+randint = _default.randint
+randn = _default.randn
+random_sample = _default.random_sample
 
 
 def seed(n: Any = None, device: str | None = None) -> None:
@@ -79,32 +122,7 @@ def default_rng(seed: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
-def rand(
-    *shape: int, dtype: Any = None, device: str | None = None, out: Array | None = None
-) -> Array:
-    """`random`, with an argument for each axis."""
-    sampler = distributions.UNIFORM.named("rand")
-    return drawing.draw(_sequences, sampler, (0, 1), shape or None, dtype, device, out)
-
-
-def randn(
-    *shape: int, dtype: Any = None, device: str | None = None, out: Array | None = None
-) -> Array:
-    """`standard_normal`, with an argument for each axis."""
-    sampler = distributions.STANDARD_NORMAL.named("randn")
-    return drawing.draw(_sequences, sampler, (), shape or None, dtype, device, out)
-
-
-def randint(
-    low: Any,
-    high: Any = None,
-    size: Any = None,
-    dtype: Any = None,
-    *,
-    device: str | None = None,
-    out: Array | None = None,
-) -> Array:
-    """`integers`, under its older name."""
-    sampler = distributions.INTEGERS.named("randint")
-    bounds = (0, low) if high is None else (low, high)
-    return drawing.draw(_sequences, sampler, bounds, size, dtype, device, out)
+def __getattr__(name: str) -> Any:
+    if name == "SeedSequence":  # NumPy's own. Naming `np.random` imports it, which is slow.
+        return np.random.SeedSequence
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

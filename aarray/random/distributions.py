@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _MAX_MEAN = 9e18  # Of a count, which must fit int64.
 _NEGLIGIBLE_DISPERSION = 1e-40
 _WHOLE = "it draws whole numbers"
+NOT_PROVIDED = "only its draws are provided, and not their derivatives"
 
 
 def _takes(**domains: Domain) -> Callable[[DType], Mapping[str, Domain]]:
@@ -50,6 +51,7 @@ ANY = Domain("a number", lambda x: True)
 FINITE = Domain("finite", lambda x: (x > -math.inf) & (x < math.inf))
 NOT_NEGATIVE = Domain("finite and zero or more", lambda x: (x >= 0) & (x < math.inf))
 POSITIVE = Domain("finite and above zero", lambda x: (x > 0) & (x < math.inf))
+ABOVE_ONE = Domain("finite and above 1", lambda x: (x > 1) & (x < math.inf))
 PROBABILITY = Domain("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 POSITIVE_PROBABILITY = Domain("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 MEAN_COUNT = Domain(f"from 0 to {_MAX_MEAN}", lambda x: (x >= 0) & (x <= _MAX_MEAN))
@@ -109,6 +111,18 @@ def _exponential(rng: Any, out: Buffer, scale: Any) -> Buffer:
 
 def _numpys(method: str) -> Callable[..., Buffer]:
     return lambda rng, out, *parameters: getattr(rng, method)(*parameters, out.size)
+
+
+def _plain(
+    name: str, domains: Callable[[DType], Mapping[str, Domain]], cost: float, **others: Any
+) -> Sampler:
+    """A distribution that NumPy's method of that name draws."""
+    others.setdefault("grad", NOT_PROVIDED)
+    return Sampler(name, _numpys(name), domains, cost=cost, **others)
+
+
+def _is_triangle(dtype: DType, left: Any, mode: Any, right: Any) -> tuple[str, Any]:
+    return "in rising order", (left <= mode) & (mode <= right) & (left < right)
 
 
 def _binomial(rng: Any, out: Buffer, n: Any, p: Any) -> Buffer:
@@ -257,5 +271,19 @@ GENERALIZED_NEGATIVE_BINOMIAL = Sampler(
     _dispersed_counts_fit,
     grad=_WHOLE,
 )
+STANDARD_T = _plain("standard_t", _takes(df=POSITIVE), 192)
+STANDARD_CAUCHY = _plain("standard_cauchy", _takes(), 96)
+CHISQUARE = _plain("chisquare", _takes(df=POSITIVE), 128)
+LAPLACE = _plain("laplace", _takes(loc=ANY, scale=NOT_NEGATIVE), 96)
+LOGISTIC = _plain("logistic", _takes(loc=ANY, scale=NOT_NEGATIVE), 96)
+GUMBEL = _plain("gumbel", _takes(loc=ANY, scale=NOT_NEGATIVE), 128)
+RAYLEIGH = _plain("rayleigh", _takes(scale=NOT_NEGATIVE), 64)
+WEIBULL = _plain("weibull", _takes(a=NOT_NEGATIVE), 128)
+PARETO = _plain("pareto", _takes(a=POSITIVE), 128)
+TRIANGULAR = _plain(
+    "triangular", _takes(left=FINITE, mode=FINITE, right=FINITE), 64, relation=_is_triangle
+)
+GEOMETRIC = _plain("geometric", _takes(p=POSITIVE_PROBABILITY), 128, kinds="iuf", grad=_WHOLE)
+ZIPF = _plain("zipf", _takes(a=ABOVE_ONE), 384, kinds="iuf", grad=_WHOLE)
 INTEGERS = _integers(excluded=1)
 INTEGERS_WITH_ENDPOINT = _integers(excluded=0)

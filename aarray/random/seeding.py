@@ -45,6 +45,8 @@ class Key(NamedTuple):
 def as_seed(name: str, given: Any) -> tuple[int, ...] | None:
     if given is None:
         return None
+    if isinstance(given, np.random.SeedSequence):  # Unless it was spawned, it is just its entropy.
+        given = given.generate_state(8).tolist() if given.spawn_key else given.entropy
     seed = geometry.as_integers(name, "a seed", given)
     if not seed or min(seed) < 0:
         raise ValueError(f"{name}: a seed must not be negative or empty, but is {given}")
@@ -54,15 +56,38 @@ def as_seed(name: str, given: Any) -> tuple[int, ...] | None:
 class Sequence:
     """Numbers its draws. Without a seed it takes fresh entropy, and again in a forked child."""
 
+    #: What children are spawned from. Unless it was the seed, it is made for the first of them.
+    _parent: np.random.SeedSequence | None = None
+
     def __init__(self, seed: tuple[int, ...] | None, label: bytes = b"") -> None:
         _refuse_in_compiled("making a generator")
         self._label = label
         self._restart(seed)
 
+    @classmethod
+    def seeded(cls, name: str, given: Any) -> Sequence:
+        sequence = cls(as_seed(name, given))
+        if isinstance(given, np.random.SeedSequence):
+            sequence._parent = given
+        return sequence
+
+    def spawn(self, count: int) -> list[np.random.SeedSequence]:
+        """Seeds that are independent of each other, of earlier ones, and of this one's draws."""
+        _refuse_in_compiled("making a generator")
+        with _lock:
+            self._notice_fork()
+            if self._parent is None:
+                self._parent = np.random.SeedSequence(self._entropy)
+            return self._parent.spawn(count)
+
+    def _notice_fork(self) -> None:
+        if self._valid_for_forks not in (None, _forks):
+            self._restart(None)
+
     def _restart(self, seed: tuple[int, ...] | None) -> None:
         self._entropy = seed or (int.from_bytes(os.urandom(16)),)
         self._valid_for_forks = None if seed else _forks
-        self._draws = 0
+        self._draws, self._parent = 0, None
 
     @contextmanager
     def next(self, device: Device) -> Iterator[Key]:
@@ -71,8 +96,7 @@ class Sequence:
             yield noting.defer(partial(_next_key, self, device))
             return
         with _lock:
-            if self._valid_for_forks not in (None, _forks):
-                self._restart(None)
+            self._notice_fork()
             key = Key(self._entropy, self._draws, self._label)
             self._draws += 1
         try:

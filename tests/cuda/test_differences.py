@@ -9,7 +9,7 @@ import pytest
 import aarray as aa
 from tests.support.checks import values
 from tests.support.paths import ROOT
-from tests.support.samplers import SAMPLERS, assert_moments, sample
+from tests.support.samplers import HOST_SAMPLERS, SAMPLERS, assert_moments, sample
 
 pytestmark = pytest.mark.usefixtures("gpu_by_default")
 
@@ -105,7 +105,17 @@ def test_a_nan_in_a_convolution_stays_local(monkeypatch, how):
             np.testing.assert_array_equal(values(found), np.convolve(a, b, how))
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+def test_other_samplers_draw_on_the_host(monkeypatch):
+    monkeypatch.setattr("aarray.backends.cuda.fallback.warned", set())
+    with pytest.warns(aa.StorageFallbackWarning, match="draws"):
+        for name, (args, mean, variance, _) in HOST_SAMPLERS.items():
+            assert_moments(values(sample(name, *args, 4000)), mean, variance)
+        assert values(sample("multinomial", 3, [0, 1], 2)).tolist() == [[0, 3]] * 2
+        assert values(sample("dirichlet", [2])) == 1
+    assert_moments(values(sample("multivariate_normal", [1], [[4]], 4000)), 1, 4)
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLERS if name not in HOST_SAMPLERS])
 def test_a_sampler_has_its_moments_and_follows_its_seed(name):
     args, mean, variance, dtype = SAMPLERS[name]
     first, again, other = (values(sample(name, *args, 4000, seed=seed)) for seed in (0, 0, 1))

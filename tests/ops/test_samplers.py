@@ -14,7 +14,12 @@ from tests.support.checks import values
 from tests.support.samplers import SAMPLERS, assert_moments, sample
 
 WEIGHTS = [0.5, 0, 0.25, 0.25]
-OLDER_NAMES = {"rand": "random", "randn": "standard_normal", "randint": "integers"}
+OLDER_NAMES = {
+    "rand": "random",
+    "randn": "standard_normal",
+    "randint": "integers",
+    "random_sample": "random",
+}
 WITH_PARAMETERS = [name for name, row in SAMPLERS.items() if row[0] and name != "choice"]
 every_sampler = pytest.mark.parametrize("name", SAMPLERS)
 
@@ -26,8 +31,10 @@ def tiny_blocks(monkeypatch, tiny_tiles):
 
 def test_every_sampler_is_in_the_table():
     methods = {name for name in dir(aa.random.Generator) if not name.startswith("_")}
-    assert methods == {*SAMPLERS, "categorical", "permutation", "shuffle"}
-    assert set(aa.random.__all__) == {*methods, *OLDER_NAMES, "Generator", "default_rng", "seed"}
+    elsewhere = {"dirichlet", "multinomial", "multivariate_normal", "spawn", "standard_cauchy"}
+    assert methods == {*SAMPLERS, *elsewhere, "categorical", "permutation", "shuffle"}
+    seeding = {"Generator", "RandomState", "SeedSequence", "default_rng", "seed"}
+    assert set(aa.random.__all__) == {*methods, *OLDER_NAMES, *seeding} - {"spawn"}
 
 
 @every_sampler
@@ -227,6 +234,10 @@ BAD_VALUES = [
     ("negative_binomial", (1, 1e-30)),
     ("generalized_negative_binomial", (1, -1)),
     ("generalized_negative_binomial", (1e18, 100)),
+    ("standard_t", (0,)),
+    ("triangular", (0, 2, 1)),
+    ("geometric", (0,)),
+    ("zipf", (1,)),
     ("integers", (0,)),
     ("integers", (3, 3)),
     ("integers", (0, 2.5)),
@@ -262,6 +273,11 @@ def test_bad_weights_fail_at_the_wait(p, problem):
         ("random", (2,), {"out": aa.zeros(3)}, ValueError),
         ("integers", (257,), {"dtype": "uint8"}, ValueError),
         ("integers", (2,), {"dtype": float}, TypeError),
+        ("multivariate_normal", ([0, 0], [[1]]), {}, ValueError),
+        ("multivariate_normal", ([0], [[1]]), {"method": "qr"}, ValueError),
+        ("dirichlet", (1,), {}, ValueError),
+        ("multinomial", ([1, 2], [1], 3), {}, ValueError),
+        ("spawn", (-1,), {}, ValueError),
         ("choice", (0,), {}, ValueError),
         ("choice", (2.0,), {}, TypeError),
         ("choice", (2, 3, False), {}, ValueError),

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 import aarray as aa
 
 #: Positional arguments before `size`, the mean, the variance and the default dtype.
@@ -20,7 +22,24 @@ SAMPLERS = {
     "generalized_negative_binomial": ((2, 0.25), 2, 3, "int64"),
     "integers": ((-2, 3), 0, 2, "int64"),
     "choice": ((5,), 2, 2, "int64"),
+    "standard_exponential": ((), 1, 1, "float32"),
+    "standard_gamma": ((2,), 2, 2, "float32"),
 }
+#: Likewise, those that a GPU leaves to the host.
+HOST_SAMPLERS = {
+    "standard_t": ((10,), 0, 1.25, "float32"),
+    "chisquare": ((3,), 3, 6, "float32"),
+    "laplace": ((1, 2), 1, 8, "float32"),
+    "logistic": ((1, 2), 1, 4 * math.pi**2 / 3, "float32"),
+    "gumbel": ((1, 2), 1 + 2 * np.euler_gamma, 4 * math.pi**2 / 6, "float32"),
+    "rayleigh": ((2,), math.sqrt(2 * math.pi), 8 - 2 * math.pi, "float32"),
+    "weibull": ((2,), math.sqrt(math.pi) / 2, 1 - math.pi / 4, "float32"),
+    "pareto": ((9,), 1 / 8, 9 / 448, "float32"),
+    "triangular": ((0, 1, 5), 2, 21 / 18, "float32"),
+    "geometric": ((0.25,), 4, 12, "int64"),
+    "zipf": ((6,), 1.01925082, 0.02499702, "int64"),
+}
+SAMPLERS |= HOST_SAMPLERS
 
 
 def sample(name, *args, seed=0, **options):

@@ -40,6 +40,13 @@ class Draws:
         self.standard_normal = partial(_sized, rng.standard_normal)
         self.standard_exponential = partial(_sized, rng.standard_exponential)
 
+    def __getattr__(self, method: str) -> Callable[..., Buffer]:
+        """Any other distribution is drawn on the host."""
+        if method.startswith("_"):
+            raise AttributeError(method)
+        draw = getattr(np.random.default_rng(self._host_seed), method)
+        return partial(through_host, f"{method} draws", draw)
+
     def gamma(self, shape: Any, scale: Any, size: int) -> Buffer:
         return self._rng.standard_gamma(_double(shape), size) * scale
 
