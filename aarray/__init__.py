@@ -12,30 +12,57 @@ from typing import Any as _Any
 from numpy import (
     bool,
     bool_,
+    byte,
+    cdouble,
     complex64,
     complex128,
+    complexfloating,
+    csingle,
+    double,
     dtype,
     e,
     errstate,
+    euler_gamma,
     float16,
     float32,
     float64,
     floating,
+    generic,
+    half,
+    index_exp,
+    inexact,
     inf,
     int8,
     int16,
     int32,
     int64,
+    int_,
+    intc,
     integer,
     intp,
     issubdtype,
+    long,
+    longlong,
     nan,
     newaxis,
+    number,
     pi,
+    s_,
+    short,
+    signedinteger,
+    single,
+    ubyte,
+    uint,
     uint8,
     uint16,
     uint32,
     uint64,
+    uintc,
+    uintp,
+    ulong,
+    ulonglong,
+    unsignedinteger,
+    ushort,
 )
 
 import aarray_engine as _engine
@@ -56,9 +83,11 @@ from aarray.ops import inspection as _inspection
 from aarray.ops.creation import *
 from aarray.ops.custom import apply
 from aarray.ops.elementwise.arithmetic import *
-from aarray.ops.elementwise.copying import assign, astype, copy, copyto
+from aarray.ops.elementwise.copying import astype, copy, copyto
 from aarray.ops.elementwise.logic import *
 from aarray.ops.elementwise.transcendental import *
+from aarray.ops.grids import *
+from aarray.ops.index.assignment import assign
 from aarray.ops.index.gathering import *
 from aarray.ops.inspection import *
 from aarray.ops.linalg.contractions import *
@@ -76,6 +105,7 @@ from aarray.ops.shape.joining import *
 from aarray.ops.shape.rearranging import *
 from aarray.ops.shape.views import *
 from aarray.ops.signals import *
+from aarray.ops.sources import *
 from aarray.plan.compiled import compile
 from aarray.watching import label, monitor, profile, prometheus_collector
 from aarray_engine import (
@@ -92,7 +122,8 @@ from aarray_engine import (
 )
 
 if _typing.TYPE_CHECKING:
-    from aarray import distributed, optim, serve, testing
+    from aarray import distributed, lib, optim, serve, testing
+    from aarray.ops.delegated.table import *
 
 __version__ = "0.1.0"
 ndarray = Array
@@ -111,6 +142,7 @@ arctan = atan
 arctan2 = atan2
 arctanh = atanh
 around = round
+asanyarray = asarray
 bitwise_not = invert = bitwise_invert
 concatenate = concat
 conjugate = conj
@@ -141,59 +173,91 @@ __all__ = [
     "autograd",
     "bool",
     "bool_",
+    "byte",
+    "c_",
+    "cdouble",
     "compile",
     "complex64",
     "complex128",
+    "complexfloating",
     "configure",
     "copy",
     "copyto",
+    "csingle",
     "default_device",
     "describe",
     "distributed",
+    "double",
     "dtype",
     "e",
     "einsum",
     "engine",
     "errstate",
+    "euler_gamma",
     "fft",
     "float16",
     "float32",
     "float64",
     "floating",
+    "generic",
+    "half",
     "hold",
     "image",
+    "index_exp",
+    "inexact",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
+    "int_",
+    "intc",
     "integer",
     "intp",
     "issubdtype",
     "label",
+    "lib",
     "linalg",
+    "long",
+    "longlong",
+    "mgrid",
     "monitor",
     "nan",
     "ndarray",
     "newaxis",
     "nn",
+    "number",
+    "ogrid",
     "optim",
     "pi",
     "priority",
     "profile",
     "prometheus_collector",
+    "r_",
     "random",
     "ready",
     "run",
+    "s_",
     "scope",
     "serve",
+    "short",
+    "signedinteger",
+    "single",
     "sparse",
     "stats",
     "testing",
+    "ubyte",
+    "uint",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "uintc",
+    "uintp",
+    "ulong",
+    "ulonglong",
+    "unsignedinteger",
+    "ushort",
     "wait_all",
     "warm_up",
 ]
@@ -241,6 +305,12 @@ _cuda.register()
 def __getattr__(name: str) -> _Any:
     if name == "bfloat16":
         return _dtypes.bfloat16().type
-    if name in ("distributed", "optim", "serve", "testing"):  # On first use, for a quick import.
+    if name in ("distributed", "lib", "optim", "serve", "testing"):  # Late, for a quick import.
         return _importlib.import_module(f"aarray.{name}")
-    raise AttributeError(f"module 'aarray' has no attribute {name!r}")
+    if name.startswith("_"):
+        raise AttributeError(f"module 'aarray' has no attribute {name!r}")
+    return _importlib.import_module("aarray.ops.delegated").lookup(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_importlib.import_module("aarray.ops.delegated").names(__name__)]

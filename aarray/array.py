@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from typing import Any, Literal, Never, SupportsIndex
 
 import numpy as np
@@ -11,19 +13,21 @@ import numpy as np
 import aarray as aa
 import aarray_engine as engine
 from aarray.autograd import backward, graph, leaves
-from aarray.core import capture, dtypes, pickling, storage
+from aarray.core import capture, dtypes, pickling, storage, transfer
 from aarray.core.devices import as_device
 from aarray.core.dispatch import elementwise, fetch
 from aarray.core.handle import Handle
 from aarray.core.host import OPERAND_CLASSES
 from aarray.core.layouts import Layout
 from aarray.core.operators import Elementwise
-from aarray.interop import access, dlpack, gpu_exchange, protocols
+from aarray.core.types import ArrayLike
+from aarray.interop import access, dlpack, gpu_exchange, lost_writes, protocols
 from aarray.interop.access import NDArray
 from aarray.layout import reorders
 from aarray.ops import inspection
 from aarray.ops.elementwise import arithmetic, copying, logic
 from aarray.ops.index import gathering, indexing
+from aarray.ops.index.flat import Flat
 from aarray.ops.linalg import contractions, products
 from aarray.ops.reduce import cumulative, reductions
 from aarray.ops.search import searching, sorting
@@ -85,9 +89,12 @@ class Array(Handle):
         """A snapshot of the value as of this call: a new ndarray, or `out`."""
         return access.snapshot(self, out)
 
-    def item(self) -> engine.Task[Any]:
-        """The only element, as a Python number."""
-        return access.item(self)
+    def item(self, *index: Any) -> engine.Task[Any]:
+        """The only element, or that at a flat position or a full index, as a Python number."""
+        if not index:
+            return access.item(self)
+        key = index[0] if len(index) == 1 else index
+        return access.item(self[key] if isinstance(key, tuple) else self.flat[key])
 
     def tolist(self) -> engine.Task[Any]:
         """The value as nested lists of Python numbers."""
@@ -205,6 +212,20 @@ class Array(Handle):
         return self._geometry().strides
 
     @property
+    def base(self) -> Array | None:
+        """The array that owns a view's memory. None if this is no view."""
+        return self._base
+
+    @property
+    def flat(self) -> Flat:
+        """The elements by their positions in row-major order, to read, write or iterate over."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+    @property
     def T(self) -> Array:
         """The view with the axes reversed."""
         return views.permute_dims(self, None)
@@ -213,6 +234,31 @@ class Array(Handle):
     def mT(self) -> Array:
         """The view with the last two axes swapped."""
         return views.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        """The real part, as a new array. Assigning to the attribute writes to this one."""
+        lost_writes.warn_if_written("real", sys._getframe(1))
+        return arithmetic.real(self)
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        (self._part(0) if dtypes.kind(self.dtype) == "c" else self)[...] = value
+
+    @property
+    def imag(self) -> Array:
+        """The imaginary part, as a new array. Assigning to the attribute writes to this one."""
+        lost_writes.warn_if_written("imag", sys._getframe(1))
+        return arithmetic.imag(self)
+
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None:
+        if dtypes.kind(self.dtype) != "c":
+            raise TypeError(f"imag: an array of {self.dtype} has no imaginary part to set")
+        self._part(1)[...] = value
+
+    def _part(self, which: int) -> Array:
+        return self[..., None].view(dtypes.real_part(self.dtype))[..., which]
 
     def transpose(self, *axes: Any) -> Array:
         """The view with the axes in this order, or reversed. To exchange two, use `swapaxes`."""
@@ -231,6 +277,10 @@ class Array(Handle):
         """The elements in one axis. A view if it can be."""
         return views.ravel(self, order=order)
 
+    def partition(self, kth: Any, axis: int = -1) -> Array:
+        """Partition the array itself, as `aa.partition` would, and return it."""
+        return copying.copyto(self, sorting.partition(self, kth, axis))
+
     def fill(self, value: Any) -> Array:
         """Write `value` everywhere."""
         self[...] = value
@@ -248,6 +298,8 @@ class Array(Handle):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
+        if self.ndim == 1 and sys._getframe(1).f_globals.get("__name__", "").startswith("pandas."):
+            return iter(self.__array__())  # It would hash and compare 0-d arrays as objects.
         return (self[row] for row in range(len(self)))
 
     def __copy__(self) -> Array:
@@ -270,13 +322,11 @@ class Array(Handle):
     cumsum = cumulative.cumsum
     diagonal = views.diagonal
     dot = contractions.dot
-    imag = property(arithmetic.imag)
     max = reductions.max
     mean = reductions.mean
     min = reductions.min
     nonzero = searching.nonzero
     prod = reductions.prod
-    real = property(arithmetic.real)
     repeat = rearranging.repeat
     round = arithmetic.round
     searchsorted = searching.searchsorted
@@ -402,16 +452,34 @@ class Array(Handle):
         found = logic.equal(self, value)
         return access.read_blocking("`in`", found, lambda values: bool(values.any()))
 
-    def __format__(self, spec: str) -> str:
-        return format(self._only_element("format"), spec) if spec else str(self)
-
     def _only_element(self, function: str) -> Any:
         if self.size != 1:
             raise TypeError(f"{function}: needs exactly one element, not shape {self.shape}")
         return access.read_blocking(f"{function}(x)", self, lambda values: values.item())
 
+    # Text
+
     def __repr__(self) -> str:
-        chunk = self._chunk
+        return self._text(self)
+
+    def __str__(self) -> str:
+        return self._text(self, str)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_element("format"), spec) if spec else self._text(self, format)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """What IPython shows. A notebook runs its cells on a loop, where `repr` would not wait."""
+        shown = self
+        if capture.current() is None:
+            with suppress(Exception):  # `_text` tells of a failure, or of a wait that cannot end.
+                shown = transfer.on_host("repr(x)", self)
+                engine.block_on(shown.wait_to_read(), lambda: "")
+        printer.text(self._text(shown))
+
+    def _text(self, shown: Array, as_number: Callable[[Any], str] | None = None) -> str:
+        """`repr`, with the values read from `shown`, or else `as_number` of a 0-d array's value."""
+        chunk = shown._chunk
         body, shows_shape = "<pending>", False
         if capture.current() is not None:
             body = "<being compiled>"
@@ -421,13 +489,16 @@ class Array(Handle):
             try:
                 if self.stype != "default":
                     body = members.summary(self)
+                elif as_number is not None and not self.shape:
+                    return access.read_blocking("str(x)", shown, lambda x: as_number(x[()]))
                 else:
-                    body = access.read_blocking("repr(x)", self, _printed)
+                    body = access.read_blocking("repr(x)", shown, _printed)
                     shows_shape = 0 < self.size <= np.get_printoptions()["threshold"]
             except engine.DeadlockError:
                 pass
             except Exception as error:
                 body = f"<failed: {type(error).__name__}>"
+        chunk = self._chunk
         shape = chunk.shape if self._shape is None else self._shape
         dtype = chunk.dtype if self._dtype is None else self._dtype
         details = "" if shows_shape or shape is None else f", shape={shape}"

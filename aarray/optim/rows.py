@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import aarray_engine as engine
-from aarray.core import fperrors, submission
-from aarray.core.devices import Buffer
+from aarray.core import fperrors
+from aarray.core.devices import Backend, Buffer
 from aarray.ops.elementwise import copying
 from aarray.sparse import jobs
 
@@ -28,38 +29,18 @@ def assign(
     targets: Sequence[Array], sources: Sequence[Array], updates: Sequence[Update]
 ) -> engine.Task[None]:
     """Write each source to its target, and make the updates: all as one operation, or none."""
-    written = [*targets, *(x for each in updates for x in each.targets)]
-    read = [*sources, *written, *(x for each in updates for x in (each.gradient, *each.factors))]
-    job = _AssignWithRows(list(zip(targets, sources, strict=True)), updates)
-    return submission.submit("step", job, [x._chunk for x in read], written)
+    entries = [("step", x, y) for x, y in zip(targets, sources, strict=True)]
+    patches = []
+    for rule, factors, gradient, arrays in updates:
+        parameters = {"rule": rule, "read": jobs.as_stored(gradient), "count": len(arrays)}
+        patches.append(copying.Patch(_prepare, arrays, factors, parameters, other_reads=[gradient]))
+    return copying.assign_all(entries, "write", patches, "step")
 
 
-class _AssignWithRows(copying.Assign):
-    __slots__ = ("_backend", "_updates")
-
-    can_replay = False
-
-    def __init__(self, pairs: Sequence[tuple[Array, Array]], updates: Sequence[Update]) -> None:
-        super().__init__(pairs, accumulates=False)
-        self._backend = updates[0].gradient.device.backend
-        self._updates = [
-            (rule, [*map(jobs.as_dense, factors)], jobs.as_stored(g), [*map(jobs.as_dense, xs)])
-            for rule, factors, g, xs in updates
-        ]
-
-    def run(self) -> None:
-        self._backend.prepare()
-        new_rows = fperrors.run("step", self._compute)  # Whatever can fail comes before any write.
-        super().run()
-        for target, indices, values in new_rows:
-            target[indices] = values
-
-    def _compute(self) -> list[tuple[Buffer, Buffer, Buffer]]:
-        new_rows: list[Any] = []
-        for rule, factors, read_gradient, readers in self._updates:
-            gradient = read_gradient()
-            targets: list[Buffer] = [read() for read in readers]
-            old = [target[gradient.indices] for target in targets]
-            new = rule(self._backend.xp, [read() for read in factors], gradient.data, old)
-            new_rows += ((x, gradient.indices, y) for x, y in zip(targets, new, strict=True))
-        return new_rows
+def _prepare(
+    backend: Backend, *buffers: Buffer, rule: Any, read: Callable[[], Any], count: int
+) -> list[copying.Write]:
+    gradient, targets, factors = read(), buffers[:count], buffers[count:]
+    rows = gradient.indices
+    new = fperrors.run("step", rule, backend.xp, factors, gradient.data, [x[rows] for x in targets])
+    return [(x, rows, partial(x.__setitem__, rows, y)) for x, y in zip(targets, new, strict=True)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from aarray.ops.elementwise.typing_rules import ALL, promoted
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike
 
 COPY = Elementwise("copy", None, promoted(ALL), grad=Rule(lambda g: g), code=Code("{0}", "{0}"))
 
@@ -49,8 +48,9 @@ def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:
 
 
 @deferrable
-def copy(x: Any, /) -> Array:
+def copy(x: Any, /, *, order: str | None = "C") -> Array:
     """A new array with the same values, on the same device."""
+    geometry.require_row_major("copy", order)
     if not is_array(x):
         return host.copied("copy", x, device=as_device(None, "copy"))
     return filled(x.shape, x.dtype, x.device, x)
@@ -121,29 +121,33 @@ def _source(name: str, target: Array, value: Any) -> Array:
     return source
 
 
-def assign(
-    targets: Iterable[Array] | Mapping[Any, Array],
-    sources: Iterable[ArrayLike] | Mapping[Any, ArrayLike],
-    req: str = "write",
-) -> engine.Task[None]:
-    """Write, or add, each source to its target: all as one operation, or none.
+#: The call's name for errors, a target, and a source that can be cast to it.
+Assignment = tuple[str, "Array", "Array"]
+#: A buffer, the index of some of its elements, and the function that writes those.
+Write = tuple[Buffer, Any, Callable[[], object]]
 
-    Every source is read before any target changes. If a source has failed, the task raises and
-    the targets stay as they were.
 
-    Parameters
-    ----------
-    targets, sources
-        Two lists of one length, or two mappings with the same keys in any order. Each source
-        broadcasts to its target.
-    req
-        "write" or "add".
+class Patch(NamedTuple):
+    """The part of an `assign` that changes only some elements of dense arrays.
 
-    Raises
-    ------
-    ValueError, TypeError
-        At the call, if the sources do not fit the targets.
+    `prepare(backend, *targets, *inputs, **parameters)` does whatever can fail, and changes nothing.
     """
+
+    prepare: Callable[..., Sequence[Write]]
+    targets: Sequence[Array]
+    inputs: Sequence[Array]
+    parameters: dict[str, Any]
+    work: float = math.inf
+    other_reads: Sequence[Array] = ()  # Sparse arrays, which `prepare` reads for itself.
+
+
+def assign(targets: Any, sources: Any, req: str = "write") -> engine.Task[None]:
+    """`aa.assign`, for whole arrays."""
+    return assign_all(assignments(targets, sources, req), req)
+
+
+def assignments(targets: Any, sources: Any, req: str) -> list[Assignment]:
+    """Pair two lists, or two mappings."""
     if req not in ("write", "add"):
         raise ValueError(f"assign: req must be 'write' or 'add', not {req!r}")
     if is_array(targets) or is_array(sources) or isinstance(sources, np.ndarray):
@@ -159,59 +163,93 @@ def assign(
         calls = ["assign"] * len(targets)
     if len(targets) != len(values):
         raise ValueError(f"assign: got {len(targets)} targets but {len(values)} sources")
-    pairs = []
+    entries = []
     for call, target, value in zip(calls, targets, values, strict=True):
-        source = fitted(call, _source(call, target, value), target.shape)
+        source = _source(call, target, value)
         if req == "add":
             dtypes.promote(call, (target.dtype, source.dtype))
-        pairs.append((target, source))
-    placement.require_together("assign", targets)
-    placed = placement.together("assign", [source for _, source in pairs], placement.home(targets))
+        entries.append((call, target, source))
+    return entries
+
+
+def assign_all(
+    entries: Sequence[Assignment], req: str, patches: Sequence[Patch] = (), name: str = "assign"
+) -> engine.Task[None]:
+    """Make the assignments and then the patches: all as one operation, or none."""
+    targets = [target for _, target, _ in entries]
+    sources = [fitted(call, source, target.shape) for call, target, source in entries]
+    placement.require_together(name, targets)
+    placed = placement.together(name, sources, placement.home(targets))
     pairs = list(zip(targets, placed, strict=True))
 
-    writes = list(dict.fromkeys(target._chunk for target in targets))
-    reads = [source._chunk for _, source in pairs]
+    reads = [source._chunk for source in placed]
     reads += (t._chunk for t in targets if req == "add" or not t._chunk.is_covered_by(t._view))
     if sparse := storage.of((*targets, *placed)):
         job, work = sparse.assignment(pairs, req == "add"), math.inf
     else:
         job = Assign(pairs, req == "add")
         work = sum(target.size * relative_cost(target.dtype) for target in targets)
+    for patch in patches:
+        cast(Assign, job).add(patch)
+        targets += patch.targets
+        reads += (x._chunk for x in (*patch.targets, *patch.inputs, *patch.other_reads))
+        work += patch.work
+    writes = list(dict.fromkeys(target._chunk for target in targets))
     if (
         work <= dispatch.INLINE_WORK
-        and not fperrors.can_raise()
-        and engine.run_now("assign", job.run, (), reads, writes)
+        and not (patches or fperrors.can_raise())  # A failure inline would mark the targets.
+        and engine.run_now(name, job.run, (), reads, writes)
     ):
         return engine.completed(None)
-    return submission.submit("assign", job, reads, targets, work=work / dispatch.INLINE_WORK)
+    return submission.submit(name, job, reads, targets, work=work / dispatch.INLINE_WORK)
 
 
 class Assign(submission.ArrayJob):
     """`assign` on dense chunks. A subclass says how to read, restore and write sparse ones."""
 
-    __slots__ = ("_accumulates", "_pairs", "_writing")
+    __slots__ = ("_accumulates", "_pairs", "_patches", "_writing")
 
     all_or_none = can_replay = True
 
     def __init__(self, pairs: Sequence[tuple[Array, Array]], accumulates: bool) -> None:
         self._pairs = [((x._chunk, x._view), (y._chunk, y._view)) for x, y in pairs]
+        self._patches: list[tuple[Callable[..., Sequence[Write]], list[Ref], list[Ref], Any]] = []
         self._accumulates = accumulates
         self._writing = False
 
+    def add(self, patch: Patch) -> None:
+        targets, inputs = ([x._ref() for x in each] for each in (patch.targets, patch.inputs))
+        self._patches.append((patch.prepare, targets, inputs, patch.parameters))
+
     def run(self) -> None:
         self._writing = False
-        written = {target[0] for target, _ in self._pairs}
-        exposed = [target for target, _ in self._pairs if target[0].exposed]
+        _, targets = self.shown()
+        written = {target[0] for target in targets}
+        exposed = [target for target in targets if target[0].exposed]
+
+        def changes(source: Ref) -> bool:
+            return source[0] in written or any(may_overlap(source, ref) for ref in exposed)
+
         work = []
         for target, source in self._pairs:
-            changes = source[0] in written or any(may_overlap(source, ref) for ref in exposed)
             if not target[0].is_sparse:
                 target[0].data(target[1])  # Allocates, so that no write fails for lack of memory.
-            work.append((target, self._read(source, changes)))
+            work.append((target, self._read(source, changes(source))))
+        writes: list[Write] = []
+        for prepare, patched, inputs, parameters in self._patches:
+            backend = patched[0][0].device.backend
+            backend.prepare()
+            buffers = [chunk.data(view) for chunk, view in patched]
+            buffers += (Assign._read(self, ref, changes(ref)) for ref in inputs)
+            writes += prepare(backend, *buffers, **parameters)
         can_raise = fperrors.can_raise()
         undo = [self._undo(*item) for item in work if can_raise or item[0][0].is_sparse]
+        undo += (partial(x.__setitem__, key, x[key]) for x, key, _ in writes if can_raise)
         try:
             fperrors.run("assign", self._write_all, work)
+            for _, _, write in writes:
+                self._writing = True
+                fperrors.run("assign", write)
         except Exception:
             for restore in undo:
                 restore()
@@ -219,7 +257,11 @@ class Assign(submission.ArrayJob):
             raise
 
     def shown(self) -> tuple[Sequence[Any], Sequence[Any]]:
-        return [source for _, source in self._pairs], [target for target, _ in self._pairs]
+        sources, targets = [y for _, y in self._pairs], [x for x, _ in self._pairs]
+        for _, patched, inputs, _ in self._patches:
+            sources += inputs
+            targets += patched
+        return sources, targets
 
     def _read(self, source: Ref, changes: bool) -> Any:
         values = source[0].data(source[1])

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from aarray.core import dtypes, geometry, host
 from aarray.core.deferring import deferrable
 from aarray.core.dtypes import INT64, UINT64
@@ -71,9 +69,7 @@ def add_at(x: Array, indices: Any, values: Any, /) -> Array:
     """`x[indices] += values`, but an element named twice is added to twice. Returns `x`."""
     name = "add_at"
     copying.require_target(name, x)
-    picked = indexing.locate(name, x, indices)
-    if not isinstance(picked, Selection):
-        picked = select(name, views.expand_dims(picked, 0), [np.zeros((), INT64)], 0, (0,))
+    picked = indexing.as_selection(name, indexing.locate(name, x, indices))
     _, addends = host.as_operands(name, (x, values))
     if not is_array(addends):
         total = dtypes.promote(name, (x.dtype, host.operand_type(addends)))

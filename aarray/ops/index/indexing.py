@@ -9,7 +9,7 @@ import numpy as np
 
 from aarray.core import host, placement
 from aarray.core.deferring import deferrable_with
-from aarray.core.dtypes import BOOL
+from aarray.core.dtypes import BOOL, INT64
 from aarray.core.handle import Handle, is_array, view_of
 from aarray.ops.elementwise import copying
 from aarray.ops.index import selection
@@ -77,6 +77,13 @@ def locate(name: str, x: Array, key: Any) -> Array | Selection:
         return _selection(name, x, entries, x.ndim - used)
     entries[ellipsis : ellipsis + 1] = [_ALL] * (x.ndim - used)
     return view_of(x, x._geometry().indexed(entries))
+
+
+def as_selection(name: str, part: Array | Selection) -> Selection:
+    """What `locate` gave, in the form that a scatter takes."""
+    if isinstance(part, Selection):
+        return part
+    return selection.select(name, get_item(part, None), [np.zeros((), INT64)], 0, (0,))
 
 
 def _entries(key: Any) -> tuple[Any, ...]:

@@ -34,13 +34,18 @@ class Selection(NamedTuple):
     most_picks: float  # A bound on the size of the block.
 
     def read(self, out: Array | None = None) -> Array:
-        inputs, work = (self.x, *self.indices), self._work(GATHER)
+        inputs, work = (self.x, *self.indices), self.work(GATHER)
         return dispatch.call(
             GATHER, inputs, self.shape, self.x.dtype, self.parameters, out=out, work=work
         )
 
     def write(self, op: Op, values: Array) -> None:
-        """Run `SCATTER` or `SCATTER_ADD`. Shapes that are not known yet are checked in its turn."""
+        """Run `SCATTER` or `SCATTER_ADD`."""
+        inputs, check = (self.fitted(values), *self.indices), index_kernels.check_write
+        dispatch.update(op, self.x, inputs, self.parameters, check=check, work=self.work(op))
+
+    def fitted(self, values: Array) -> Array:
+        """`values`, checked for a write. Shapes that are not known yet are checked in its turn."""
         name, given = self.parameters["name"], known_shape(values)
         dtypes.require_cast(name, values.dtype, self.x.dtype)
         if given is not None and self.shape is not None:
@@ -49,10 +54,9 @@ class Selection(NamedTuple):
             n not in (1, m) for n, m in zip(given[::-1], self.row[::-1], strict=False)
         ):
             raise ValueError(f"{name}: shape {given} cannot be broadcast to rows of {self.row}")
-        inputs, check = (values, *self.indices), index_kernels.check_write
-        dispatch.update(op, self.x, inputs, self.parameters, check=check, work=self._work(op))
+        return values
 
-    def _work(self, op: Op) -> float:
+    def work(self, op: Op) -> float:
         if self.most_picks == math.inf:
             return math.inf
         elements = math.prod(self.row) * relative_cost(self.x.dtype) * op.cost

@@ -100,7 +100,7 @@ def future_for(op: Operation, loop: Loop | None) -> asyncio.Future[None] | None:
 def block(
     op: Operation, timeout: float | None = None, warning: Callable[[], str] | None = None
 ) -> None:
-    """Block this thread until `op` is resolved. `warning` words the one that a loop gets."""
+    """Block this thread until `op` is resolved. `warning` words a loop's one, if it has any."""
     if not op.resolved:
         _block(op, timeout, warning)
 
@@ -116,7 +116,8 @@ def _block(op: Operation, timeout: float | None, warning: Callable[[], str] | No
     try:
         if loop is not None:
             usual = f"waiting for {op.name} blocks the event loop. Await it first."
-            callsite.warn(warning() if warning else usual, BlockingWarning)
+            if message := warning() if warning else usual:
+                callsite.warn(message, BlockingWarning)
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not op.resolved:
             remaining = deadline - time.monotonic()
