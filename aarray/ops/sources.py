@@ -12,7 +12,8 @@ from aarray.core.devices import as_device
 from aarray.core.handle import is_array
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    import array
+    import mmap
 
     from aarray.array import Array
     from aarray.core.types import DTypeLike
@@ -21,7 +22,7 @@ __all__ = ["frombuffer", "fromiter", "isscalar"]
 
 
 def frombuffer(
-    buffer: Buffer,
+    buffer: bytes | bytearray | memoryview | array.array[Any] | mmap.mmap | np.ndarray[Any, Any],
     dtype: DTypeLike = float,
     count: int = -1,
     offset: int = 0,

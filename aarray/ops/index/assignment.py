@@ -105,8 +105,7 @@ def _keys(targets: Any, count: int, at: Any) -> Sequence[Any]:
 
 def _patch(part: Selection, source: Array, req: str) -> copying.Patch:
     op = SCATTER_ADD if req == "add" else SCATTER
-    inputs = (part.fitted(source), *part.indices)
-    inputs = placement.together("assign", inputs, part.x.device)
+    inputs = placement.together("assign", (part.fitted(source), *part.indices), part.x.device)
     parameters = {"kernel": op.kernel, **part.parameters}
     return copying.Patch(_prepare, [part.x], inputs, parameters, part.work(op))
 
