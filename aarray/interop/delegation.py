@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import math
@@ -37,7 +38,7 @@ class Call:
 
     Unless `numpy_types`, floats follow aarray's rules: Python's own have no precision, and results
     have that of the floating arrays, or else the default. `keeps_lists` is for a function to which
-    nested lists mean something other than an array.
+    nested lists mean something other than an array. Without `has_options`, no list is an option.
     """
 
     def __init__(
@@ -49,17 +50,19 @@ class Call:
         *,
         numpy_types: bool = False,
         keeps_lists: bool = False,
+        has_options: bool = True,
     ) -> None:
         self.__name__, self._function, self._keeps_lists = name, function, keeps_lists
         self._default_float = (
             None if numpy_types or dtypes.follows_numpy() else dtypes.default_float()
         )
+        self._longest_option = _LONGEST_OPTION if has_options else 0
         self._arrays: list[Array] = []
         self._from_lists: set[int] = set()
         self._scalar_dtypes: list[DType] = []
         self._scalars: dict[str, Any] = {}  # A compiled function's floats, set at each call.
         self._calls_back = False
-        self._values = _mapped((args, tuple(kwargs.values())), self._noted)
+        self._values = _mapped((tuple(args), tuple(kwargs.values())), self._noted)
         self._keywords = tuple(kwargs)
         self._count = 1
 
@@ -69,7 +72,7 @@ class Call:
             self._scalars[str(slot := -1 - len(self._scalars))] = value
             return Slot(slot)
         if isinstance(value, list):
-            if self._keeps_lists or not _is_data(value):
+            if self._keeps_lists or not _is_data(value, self._longest_option):
                 return value
             try:
                 value = host.on_cpu(name, value, None, FLOAT64)
@@ -116,12 +119,14 @@ class Call:
         return self._function(*args, **dict(zip(self._keywords, values, strict=True))), precision
 
     def _probed(self, arrays: Sequence[Array]) -> list[DType] | None:
-        """The results' dtypes, from a call on a few zeros. NumPy's TypeError is raised now."""
-        if any(known_shape(x) is None or x._chunk.dtype is None for x in arrays):
+        """The results' dtypes, from a call on a few elements. NumPy's TypeError is raised now."""
+        if (samples := _samples(arrays)) is None:
             return None
-        zeros = [np.zeros([min(n, _PROBE_LENGTH) for n in x.shape], x.dtype) for x in arrays]
+        probe = copy.copy(self)
+        if "ddof" in self._keywords:  # NumPy would warn that the samples are too few.
+            probe._function = lambda *args, ddof, **kwargs: self._function(*args, **kwargs)
         with np.errstate(all="ignore"), suppress(ValueError, IndexError):
-            return [x.dtype for x in self(*zeros, **dict.fromkeys(self._scalars, 1.0))]
+            return [x.dtype for x in probe(*samples, **dict.fromkeys(self._scalars, 1.0))]
         return None
 
     def _taken(self) -> tuple[list[Array], dict[str, Any]]:
@@ -141,7 +146,7 @@ class Call:
         name, self._count = self.__name__, count
         arrays, scalars = self._taken()
         found = self._probed(arrays) if shape is not None and dtype is None else None
-        forms = [(shape, each) for each in found or [dtype] * count]
+        forms = [(shape, found[at] if found else dtype) for at in range(count)]
         placed = [x for x in arrays if placement.home([x]) is not None]
         placement.require_together(name, placed)
         home = placement.home(placed) or as_device(None, name)
@@ -165,22 +170,42 @@ class Call:
             return recorder.create(_op(name, _create), arrays, {}, run)
         return run()
 
-    def update(self) -> Array:
-        """Queue it as a write to its first array, and return that."""
+    def update(self, is_elementwise: bool = False) -> Array:
+        """Queue it as a write to its first array, and return that.
+
+        Of one that `is_elementwise`, the caller has checked the shapes that are known.
+        """
         name = self.__name__
         (target, *arrays), scalars = self._taken()
         placement.require_together(name, [target, *(x for x in arrays if placement.home([x]))])
+        check: Callable[..., None] | None = _rehearse
+        work = math.inf
+        if (samples := _samples([target, *arrays])) is not None:
+            with np.errstate(all="ignore"), suppress(ValueError, IndexError):
+                self._run(samples, dict.fromkeys(scalars, 1.0))  # For NumPy's TypeError.
+            if is_elementwise:
+                check, work = None, _COST * target.size
 
         def run() -> Array:
             here, *inputs = (transfer.on_host(name, x) for x in (target, *arrays))
             parameters = {"call": self, **_deferred(scalars)}
             op = _op(name, _update)
-            dispatch.update(op, here, inputs, parameters, check=_rehearse, work=math.inf)
+            dispatch.update(op, here, inputs, parameters, check=check, work=work)
             return target if here is target else transfer.store(name, target, here)
 
         if recorder := recording.active():
             return recorder.update(_op(name, _update), target, arrays, {}, run)
         return run()
+
+
+def _samples(arrays: Sequence[Array]) -> list[Any] | None:
+    """Small stand-ins. Zero is a valid index, and a mask of true leaves no mean empty."""
+    if any(known_shape(x) is None or x._chunk.dtype is None for x in arrays):
+        return None
+    return [
+        np.full([min(max(n, 1), _PROBE_LENGTH) for n in x.shape], x.dtype.kind == "b", x.dtype)
+        for x in arrays
+    ]
 
 
 @functools.cache
@@ -223,14 +248,14 @@ def _mapped(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     return list(items) if isinstance(value, list) else tuple(items)
 
 
-def _is_data(items: list[Any]) -> bool:
+def _is_data(items: list[Any], longest_option: int) -> bool:
     """Whether it holds only Python's numbers, and cannot be an option."""
     level, count = items, 0
     for _ in range(MAX_DIMENSIONS):
         count, kinds = count + len(level), set(map(type, level))
         if not kinds or not kinds <= {list, tuple}:
-            is_long = count > _LONGEST_OPTION
-            return kinds <= {bool, int, float, complex} and (is_long or not kinds <= {bool, int})
+            is_long = count > longest_option
+            return kinds <= {bool, int, float, complex} and (is_long or not kinds <= {int})
         level = [x for row in level for x in row]
     return False
 
@@ -275,14 +300,28 @@ def queue(
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{name}: {error}") from None
-        if (out := bound.arguments.get("out")) is not None:
-            bound.arguments["out"] = None
-        args, kwargs, given = bound.args, bound.kwargs, bound.arguments
+        given, out = bound.arguments, bound.arguments.get("out")
+        if "out" in kwargs:
+            kwargs = {**kwargs, "out": None}
+        elif out is not None:
+            given["out"] = None
+            args, kwargs = bound.args, bound.kwargs
     if given.get("dtype") is not None:
         dtypes.as_dtype(given["dtype"], name)
         how["numpy_types"] = True
     call = Call(name, function, args, kwargs, **how)
     return deliver(call, count(given), known(shape, name, given), out)
+
+
+def for_option(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> list[Array]:
+    """NumPy's call in place of aarray's own function of that name."""
+    function = getattr(np, name)
+    if name == "fill_diagonal":
+        return [Call(name, function, args, options).update()]
+    if name == "histogram":
+        return queue(name, function, args, options, lambda _: 2)
+    shape = None if name in ("cov", "pad") else reduced_shape
+    return queue(name, function, args, options, shape=shape)
 
 
 def deliver(call: Call, count: int, shape: Shape | None, out: Any) -> list[Array]:

@@ -9,6 +9,7 @@ import functools
 import inspect
 from collections import deque
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _NEED_ONLY_DTYPES = {np.iscomplexobj, np.isrealobj, np.common_type}
 # aarray has these, but programs may rely on the ndarrays that NumPy's give.
 _KEPT_BY_NUMPY = {"asanyarray", "frombuffer", "fromiter", "ix_"}
 _REMEDY = "Run it on a worker, with aa.apply."
+#: True inside NumPy's call on an array, so that `np.pad(x, 1, "mean")` goes on giving an ndarray.
+is_called_by_numpy = ContextVar("aarray called by NumPy", default=False)
 
 
 def run_ufunc(
@@ -83,6 +86,7 @@ def run_function(
 
 def _queued(own: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`own`'s result, or NotImplemented for an option or a kind of value that only NumPy has."""
+    token = is_called_by_numpy.set(True)
     try:
         return own(*args, **kwargs)
     except (NotImplementedError, dtypes.ByteOrderError):
@@ -90,6 +94,8 @@ def _queued(own: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     except TypeError:
         if not _holds_non_numbers(args):
             raise
+    finally:
+        is_called_by_numpy.reset(token)
     return NotImplemented
 
 
@@ -138,7 +144,7 @@ def _is_left_to_numpy(name: str, keyword: str) -> bool:
         return name.endswith("_like")
     if keyword == "order":
         return name != "unravel_index"
-    return keyword in ("initial", "retstep", "where")
+    return keyword in ("initial", "retstep", "where", "wrap")
 
 
 def _on_host(

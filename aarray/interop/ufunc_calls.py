@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,9 +60,9 @@ def call(
     if len(outs) not in (0, ufunc.nout):
         raise ValueError(f"{name}: out needs an array for each of {ufunc.nout} results")
     options = {} if dtype is None else {"dtype": dtypes.as_dtype(dtype, name)}
-    numpy_types = bool(options) or name in _KEEP_NUMPYS_TYPES
+    how = _how(name, options)
     values = list(operands[: ufunc.nin])
-    if not numpy_types and all(map(host.scalar_type, values)):
+    if not how["numpy_types"] and all(map(host.scalar_type, values)):
         values = [host.on_cpu(name, x, None) for x in values]  # `spacing` needs the precision.
     shape = _result_shape(name, values if where is True else [*values, where])
     for target in outs:
@@ -71,8 +71,7 @@ def call(
             geometry.require_broadcast(name, shape, target.shape)
 
     def masked(*arguments: Any, where: Any) -> Any:
-        empty = [np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in arguments]
-        empty = [np.asarray(x).ravel()[:0] if isinstance(x, list | tuple) else x for x in empty]
+        empty = [x if np.isscalar(x) else np.empty(0, np.asarray(x).dtype) for x in arguments]
         samples = ufunc(*empty, **options)
         whole = np.broadcast_shapes(*map(np.shape, (*arguments, where)))
         zeros = [np.zeros(whole, x.dtype) for x in (samples if ufunc.nout > 1 else [samples])]
@@ -82,18 +81,22 @@ def call(
         ufunc(*arguments, out=target, where=where, **options)
 
     if where is True:
-        queued = Call(name, ufunc, values, options, numpy_types=numpy_types)
+        queued = Call(name, ufunc, values, options, **how)
     elif len(outs) == 1:
         mask = {"where": where}
-        return [Call(name, into, [*outs, *values], mask, numpy_types=numpy_types).update()]
+        return [Call(name, into, [*outs, *values], mask, **how).update(is_elementwise=True)]
     else:
-        queued = Call(name, masked, values, {"where": where}, numpy_types=numpy_types)
+        queued = Call(name, masked, values, {"where": where}, **how)
     results = queued.create(ufunc.nout, shape)
     if not outs:
         return results
     if where is not True:
         results = [aa.where(where, new, old) for new, old in zip(results, outs, strict=True)]
     return [aa.copyto(target, x) for target, x in zip(outs, results, strict=True)]
+
+
+def _how(name: str, options: Mapping[str, Any]) -> dict[str, bool]:
+    return {"numpy_types": "dtype" in options or name in _KEEP_NUMPYS_TYPES, "has_options": False}
 
 
 def _result_shape(name: str, operands: Sequence[Any]) -> Shape | None:
@@ -131,9 +134,9 @@ def along_axis(name: str, method: str, x: Any, *indices: Any, **options: Any) ->
         return shape[:at] + length + shape[at + 1 :]
 
     positions = [host.as_index(label, each, "iu", TypeError) for each in indices]
-    numpy_types = "dtype" in options or name in _KEEP_NUMPYS_TYPES
+    how = _how(name, options)
     function = getattr(getattr(np, name), method)
-    queued = Call(label, function, (x, *positions), options, numpy_types=numpy_types)
+    queued = Call(label, function, (x, *positions), options, **how)
     return delegation.deliver(queued, 1, delegation.known(rule, label, {}), out)[0]
 
 

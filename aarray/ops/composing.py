@@ -9,10 +9,23 @@ import aarray as aa
 from aarray.core import dtypes, geometry
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.interop import protocols
 from aarray.ops.elementwise import arithmetic, copying
 
 if TYPE_CHECKING:
     from aarray.array import Array
+
+
+def by_numpy(name: str, *args: Any, **options: Any) -> list[Array]:
+    """Queue NumPy's function of that name, for an option that no kernel here has.
+
+    Options that are None are left out.
+    """
+    if protocols.is_called_by_numpy.get():
+        raise NotImplementedError
+    from aarray.interop import delegation  # Late, for a quick import.
+
+    return delegation.for_option(name, args, {k: v for k, v in options.items() if v is not None})
 
 
 def working_dtype(dtype: DType) -> DType:

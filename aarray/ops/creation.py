@@ -290,6 +290,8 @@ def arange(
     count = max(-((start - stop) // step) if whole else math.ceil((stop - start) / step), 0)
     if count and dtypes.kind(wanted) in "iu":
         host.to_numpy("arange", [start, start + (count - 1) * step], wanted)  # Checks the range.
+        if dtypes.follows_numpy():  # It rounds the first two values, and steps by their difference.
+            start, step = int(start), int(start + step) - int(start)
     parameters = {"start": start, "step": step, "count": count, "dtype": wanted}
     shape = geometry.as_shape("arange", count)
     return dispatch.call(ARANGE, (), shape, wanted, parameters, device=as_device(device, "arange"))
@@ -342,14 +344,14 @@ def linspace(
     """
     if retstep:
         values = linspace(start, stop, num, endpoint, dtype=dtype, device=device)
-        ends = linspace(start, stop, 2, device=device)
+        both = linspace(start, stop, 2, device=device)
         steps = len(values) - bool(endpoint)
         first, last = (
-            asarray(end, np.result_type(dtypes.accumulator(ends.dtype), float), device=ends.device)
+            asarray(end, np.result_type(dtypes.accumulator(both.dtype), float), device=both.device)
             for end in (start, stop)
         )
         return values, copying.astype(
-            (last - first) / (steps if steps > 0 else math.nan), ends.dtype
+            (last - first) / (steps if steps > 0 else math.nan), both.dtype
         )
     if not (np.isscalar(start) and np.isscalar(stop)):
         return _linspace_between_arrays(start, stop, num, endpoint, dtype, device)

@@ -34,8 +34,8 @@ REASONS = {
         "asfortranarray isfortran require": (
             "New arrays are always row-major. Use ascontiguousarray, or x.T for the other order."
         ),
-        "broadcast flatiter ndenumerate nditer nested_iters": (
-            f"It would wait for each element. Use broadcast_arrays or ndindex. Or else: {_SNAPSHOT}"
+        "flatiter nditer nested_iters": (
+            "It would reach memory out of turn. Use NumPy's inside a hold, as `x.write()` gives."
         ),
         "frompyfunc ufunc": "It is for NumPy's own ufuncs. Use vectorize, or aa.apply.",
         "emath polynomial": "Run its functions on a worker, with aa.apply(function, x).",

@@ -69,7 +69,7 @@ def one(name: str, shape: ShapeRule | None = None, **how: bool) -> Callable[...,
 
 
 def several(name: str, count: int | Count, **how: bool) -> Callable[..., tuple[Array, ...]]:
-    return packed(name, count if callable(count) else lambda _: count, tuple, **how)
+    return packed(name, count if callable(count) else lambda _: count, tuple, None, **how)
 
 
 def one_or_several(name: str, count: Count, shape: ShapeRule | None = None) -> Callable[..., Any]:
@@ -114,22 +114,6 @@ def _ufunc(name: str) -> Any:
         return results[0] if len(results) == 1 else tuple(results)
 
     return _published(name, function)
-
-
-class Indexed:
-    """One of NumPy's objects that are called with square brackets."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.__doc__ = f"{inspect.getdoc(_numpys(name))}\n\n{_QUEUED}"
-
-    def __getitem__(self, key: Any) -> Array:
-        return Call(self._name, _numpys(self._name).__getitem__, (key,), {}).create()[0]
-
-    def __reduce__(self) -> str:
-        return self._name
-
-    __module__ = "aarray"
 
 
 def vectorizing(name: str) -> Callable[..., Callable[..., Any]]:

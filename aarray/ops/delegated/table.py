@@ -8,36 +8,29 @@ from typing import Any
 from numpy import (
     False_,
     True_,
+    broadcast,
     common_type,
-    complexfloating,
     dtypes,
     einsum_path,
-    euler_gamma,
     exceptions,
-    generic,
     get_printoptions,
     geterr,
     geterrcall,
-    index_exp,
-    inexact,
     iscomplexobj,
     isrealobj,
     iterable,
     little_endian,
     may_share_memory,
     min_scalar_type,
+    ndenumerate,
     ndindex,
-    number,
     printoptions,
     promote_types,
-    s_,
     set_printoptions,
     seterr,
     seterrcall,
-    signedinteger,
     typecodes,
     typing,
-    unsignedinteger,
 )
 
 from aarray.core import geometry
@@ -151,12 +144,10 @@ union1d = rows.one("union1d")
 
 # Making and rearranging
 block = rows.one("block", keeps_lists=True)
-c_ = rows.Indexed("c_")
 diagflat = rows.one("diagflat")
 geomspace = rows.one("geomspace")
 insert = rows.one("insert")
 packbits = rows.one("packbits")
-r_ = rows.Indexed("r_")
 resize = rows.one("resize")
 tri = rows.one("tri")
 trim_zeros = rows.one("trim_zeros")
@@ -175,7 +166,6 @@ select = rows.one("select")
 # Indices
 diag_indices = rows.several("diag_indices", lambda given: given.get("ndim", 2))
 diag_indices_from = rows.several("diag_indices_from", lambda given: _ndim(given["arr"]))
-ix_ = rows.several("ix_", lambda given: len(given.get("args", ())))
 mask_indices = rows.several("mask_indices", 2)
 ravel_multi_index = rows.one("ravel_multi_index")
 tril_indices = rows.several("tril_indices", 2)
@@ -209,10 +199,9 @@ __all__ = [
     "bitwise_count",
     "blackman",
     "block",
-    "c_",
+    "broadcast",
     "choose",
     "common_type",
-    "complexfloating",
     "compress",
     "correlate",
     "diag_indices",
@@ -223,7 +212,6 @@ __all__ = [
     "dtypes",
     "ediff1d",
     "einsum_path",
-    "euler_gamma",
     "exceptions",
     "extract",
     "fabs",
@@ -232,7 +220,6 @@ __all__ = [
     "frexp",
     "fromfunction",
     "gcd",
-    "generic",
     "geomspace",
     "get_printoptions",
     "geterr",
@@ -245,8 +232,6 @@ __all__ = [
     "histogram_bin_edges",
     "histogramdd",
     "i0",
-    "index_exp",
-    "inexact",
     "insert",
     "intersect1d",
     "iscomplex",
@@ -256,7 +241,6 @@ __all__ = [
     "isreal",
     "isrealobj",
     "iterable",
-    "ix_",
     "kaiser",
     "lcm",
     "ldexp",
@@ -273,8 +257,8 @@ __all__ = [
     "nancumprod",
     "nancumsum",
     "nanprod",
+    "ndenumerate",
     "ndindex",
-    "number",
     "packbits",
     "piecewise",
     "place",
@@ -291,20 +275,17 @@ __all__ = [
     "promote_types",
     "put",
     "putmask",
-    "r_",
     "ravel_multi_index",
     "real_if_close",
     "resize",
     "roots",
     "rot90",
-    "s_",
     "select",
     "set_printoptions",
     "setdiff1d",
     "seterr",
     "seterrcall",
     "setxor1d",
-    "signedinteger",
     "sinc",
     "sort_complex",
     "spacing",
@@ -319,7 +300,6 @@ __all__ = [
     "typing",
     "union1d",
     "unpackbits",
-    "unsignedinteger",
     "unwrap",
     "vander",
     "vecmat",

@@ -1,5 +1,8 @@
 """Elementwise arithmetic."""
 
+# Gradient rules name functions that are decorated further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import operator

@@ -1,5 +1,8 @@
 """Elementwise exponentials, logarithms and trigonometry. Integers give the default float."""
 
+# Gradient rules name functions that are decorated further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import builtins

@@ -33,7 +33,7 @@ def nansum(
 ) -> Array:
     """`sum`, with NaNs as zeros."""
     if initial is not None or where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nansum",
             x,
             axis=axis,
@@ -42,7 +42,7 @@ def nansum(
             keepdims=keepdims,
             initial=initial,
             where=where,
-        )
+        )[0]
     array = host.as_array("nansum", x)
     axes = geometry.as_axes("nansum", axis, array.ndim)
     dtype = reductions.total_dtype("nansum", dtype, array.dtype)
@@ -64,9 +64,9 @@ def nanmax(
 ) -> Array:
     """The greatest number, or NaN if there are only NaNs."""
     if initial is not None or where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nanmax", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
-        )
+        )[0]
     return _extreme("nanmax", x, axis, out, keepdims)
 
 
@@ -83,9 +83,9 @@ def nanmin(
 ) -> Array:
     """The least number, or NaN if there are only NaNs."""
     if initial is not None or where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nanmin", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
-        )
+        )[0]
     return _extreme("nanmin", x, axis, out, keepdims)
 
 
@@ -115,9 +115,9 @@ def nanmean(
 ) -> Array:
     """The mean of the numbers."""
     if where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nanmean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where
-        )
+        )[0]
     array, wanted = _widened("nanmean", x, dtype)
     axes = geometry.as_axes("nanmean", axis, array.ndim)
     present = logic.equal(array, array)
@@ -141,7 +141,7 @@ def nanvar(
 ) -> Array:
     """The variance of the numbers. It is NaN unless there are more than `ddof` of them."""
     if where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nanvar",
             x,
             axis=axis,
@@ -150,7 +150,7 @@ def nanvar(
             keepdims=keepdims,
             where=where,
             ddof=reductions.lost_freedom("nanvar", ddof, correction),
-        )
+        )[0]
     variance, wanted = _variance("nanvar", x, axis, dtype, ddof, correction, keepdims)
     return composing.delivered("nanvar", variance, wanted, out)
 
@@ -170,7 +170,7 @@ def nanstd(
 ) -> Array:
     """The square root of `nanvar`."""
     if where is not True:
-        return reductions.by_numpy(
+        return composing.by_numpy(
             "nanstd",
             x,
             axis=axis,
@@ -179,7 +179,7 @@ def nanstd(
             keepdims=keepdims,
             where=where,
             ddof=reductions.lost_freedom("nanstd", ddof, correction),
-        )
+        )[0]
     variance, wanted = _variance("nanstd", x, axis, dtype, ddof, correction, keepdims)
     return composing.delivered("nanstd", arithmetic.sqrt(variance), wanted, out)
 

@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.deferring import deferrable
@@ -243,14 +241,6 @@ def _run(
     return dispatch.call(op, (array,), shape, dtype, parameters, out=out)
 
 
-def by_numpy(name: str, x: Any, **options: Any) -> Array:
-    """Queue NumPy's reduction of that name, for an option that no kernel here has."""
-    from aarray.interop import delegation  # Late, for a quick import.
-
-    given = {key: value for key, value in options.items() if value is not None}
-    return delegation.queue(name, getattr(np, name), (x,), given, shape=delegation.reduced_shape)[0]
-
-
 def total_dtype(name: str, requested: Any, own: DType) -> DType:
     """The dtype of a sum or product: integers widen to 64 bits."""
     if requested is None:
@@ -274,7 +264,7 @@ def sum(
 ) -> Array:
     """The sum. Integers widen to 64 bits, and 16-bit floats are added in float32."""
     if initial is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "sum",
             x,
             axis=axis,
@@ -283,7 +273,7 @@ def sum(
             keepdims=keepdims,
             initial=initial,
             where=where,
-        )
+        )[0]
     return _run(SUM, x, axis, keepdims, out, partial(total_dtype, "sum", dtype))
 
 
@@ -301,7 +291,7 @@ def prod(
 ) -> Array:
     """The product, with the dtypes of `sum`."""
     if initial is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "prod",
             x,
             axis=axis,
@@ -310,7 +300,7 @@ def prod(
             keepdims=keepdims,
             initial=initial,
             where=where,
-        )
+        )[0]
     return _run(PROD, x, axis, keepdims, out, partial(total_dtype, "prod", dtype))
 
 
@@ -327,9 +317,9 @@ def max(
 ) -> Array:
     """The greatest element, or NaN if there is one."""
     if initial is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "max", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
-        )
+        )[0]
     return _run(MAX, x, axis, keepdims, out, lambda own: own)
 
 
@@ -346,9 +336,9 @@ def min(
 ) -> Array:
     """The least element, or NaN if there is one."""
     if initial is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "min", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
-        )
+        )[0]
     return _run(MIN, x, axis, keepdims, out, lambda own: own)
 
 
@@ -364,7 +354,7 @@ def all(
 ) -> Array:
     """Whether every element is non-zero."""
     if where is not True:
-        return by_numpy("all", x, axis=axis, out=out, keepdims=keepdims, where=where)
+        return composing.by_numpy("all", x, axis=axis, out=out, keepdims=keepdims, where=where)[0]
     return _run(ALL, x, axis, keepdims, out, lambda _: BOOL)
 
 
@@ -380,7 +370,7 @@ def any(
 ) -> Array:
     """Whether some element is non-zero."""
     if where is not True:
-        return by_numpy("any", x, axis=axis, out=out, keepdims=keepdims, where=where)
+        return composing.by_numpy("any", x, axis=axis, out=out, keepdims=keepdims, where=where)[0]
     return _run(ANY, x, axis, keepdims, out, lambda _: BOOL)
 
 
@@ -397,7 +387,9 @@ def mean(
 ) -> Array:
     """The mean. Integers give the default float."""
     if where is not True:
-        return by_numpy("mean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where)
+        return composing.by_numpy(
+            "mean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where
+        )[0]
     typing = dtypes.floating if dtype is None else partial(total_dtype, "mean", dtype)
     return _run(MEAN, x, axis, keepdims, out, typing)
 
@@ -417,7 +409,7 @@ def var(
 ) -> Array:
     """The variance, divided by the count less `correction`, which NumPy calls `ddof`."""
     if dtype is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "var",
             x,
             axis=axis,
@@ -426,7 +418,7 @@ def var(
             keepdims=keepdims,
             where=where,
             ddof=lost_freedom("var", ddof, correction),
-        )
+        )[0]
     return _spread(VAR, x, axis, correction, ddof, keepdims, out)
 
 
@@ -445,7 +437,7 @@ def std(
 ) -> Array:
     """The square root of `var`."""
     if dtype is not None or where is not True:
-        return by_numpy(
+        return composing.by_numpy(
             "std",
             x,
             axis=axis,
@@ -454,7 +446,7 @@ def std(
             keepdims=keepdims,
             where=where,
             ddof=lost_freedom("std", ddof, correction),
-        )
+        )[0]
     return _spread(STD, x, axis, correction, ddof, keepdims, out)
 
 

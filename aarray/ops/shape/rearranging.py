@@ -39,6 +39,7 @@ __all__ = [
 
 _SLOW_SETUP = 32_768  # For NumPy functions that spend tens of microseconds in Python.
 _REPEAT_BLOCK = 1 << 16
+_NUMPYS_PAD_MODES = ("empty", "linear_ramp", "maximum", "mean", "median", "minimum")
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
@@ -214,14 +215,26 @@ PAD = Op("pad", _pad, grad=Rule(_pad_grad, SHAPES))
 
 
 @deferrable
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
+def pad(
+    x: Any,
+    /,
+    pad_width: Any,
+    mode: Any = "constant",
+    *,
+    constant_values: Any = None,
+    **options: Any,
+) -> Array:
     """`x` with more elements before and after, along each axis.
 
-    `pad_width` and `constant_values` are one number, one pair, or a pair for each axis.
+    `pad_width` and `constant_values` are one number, one pair, or a pair for each axis. NumPy's
+    other modes and `options` queue NumPy's own, which has no gradient.
     """
+    if isinstance(mode, str) and mode not in (modes := (*_PAD_MODES, *_NUMPYS_PAD_MODES)):
+        raise NotImplementedError(f"pad: mode must be one of {modes}, not {mode!r}")
+    if mode not in _PAD_MODES or options:
+        options["constant_values"] = constant_values
+        return composing.by_numpy("pad", x, pad_width, mode, **options)[0]
     array = host.as_array("pad", x)
-    if mode not in _PAD_MODES:
-        raise NotImplementedError(f"pad: mode must be one of {_PAD_MODES}, not {mode!r}")
     if isinstance(pad_width, dict):
         by_axis = {geometry.as_axis("pad", axis, array.ndim): w for axis, w in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
@@ -294,13 +307,14 @@ def diag(x: Any, /, k: int = 0) -> Array:
     return result
 
 
-def fill_diagonal(x: Array, /, val: Any) -> Array:
+def fill_diagonal(x: Array, /, val: Any, *, wrap: bool = False) -> Array:
     """Write `val`, repeated as needed, along the main diagonal of a matrix, and return `x`."""
     name = "fill_diagonal"
     copying.require_target(name, x)
-    if x.ndim != 2:
-        error = NotImplementedError if x.ndim > 2 else ValueError
-        raise error(f"{name}: needs a matrix, not shape {x.shape}")
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise ValueError(f"{name}: needs a matrix, or axes of one length, not shape {x.shape}")
+    if wrap or x.ndim > 2:
+        return composing.by_numpy(name, x, val, wrap=wrap)[0]
     diagonal = views.diagonal_view(name, x, 0, (0, 1), False)
     values = views.ravel(val if is_array(val) else host.copied(name, val, x.dtype))
     if values.size > 1:

@@ -206,7 +206,7 @@ def atleast_2d(*arrays: Any) -> Any:
 
 def _at_least(name: str, ndim: int, values: tuple[Any, ...]) -> Any:
     arrays = [host.as_array(name, value) for value in values]
-    widened = tuple(expand_dims(x, range(ndim - x.ndim)) for x in arrays)
+    widened = tuple(x if x.ndim >= ndim else expand_dims(x, range(ndim - x.ndim)) for x in arrays)
     return widened[0] if len(widened) == 1 else widened
 
 
