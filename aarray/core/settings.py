@@ -34,6 +34,7 @@ class ArraySettings(engine.Settings):
     unknown_shapes: str
     pool_bytes: int
     decode_bytes: int
+    max_pixels: int
     blas_threads: int
     jit: bool
     onednn: bool
@@ -45,6 +46,7 @@ class ArraySettings(engine.Settings):
         "unknown_shapes": (engine.one_of("block", "defer"), lambda: "block"),
         "pool_bytes": (engine.whole_number(0), lambda: min(1 << 30, engine.usable_memory() // 16)),
         "decode_bytes": (engine.whole_number(0), lambda: engine.usable_memory() // 8),
+        "max_pixels": (engine.whole_number(1), lambda: 80_000_000),
         "blas_threads": (engine.whole_number(0), engine.usable_cpus),
         "jit": (_switch, lambda: True),
         "onednn": (_switch, lambda: True),

@@ -38,7 +38,7 @@ def decode(
     dtype: Any = None,
     out: Array | None = None,
 ) -> Array:
-    """Decode a JPEG, PNG, WebP, GIF or BMP picture on a worker, from bytes, a path or an array.
+    """Decode a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF picture on a worker.
 
     It is turned upright, resized (a short side or `(height, width)`, bicubic), cropped (a centred
     size or `(x0, y0, x1, y1)`), and normalised by `mean` and `std`, on the scale of 0 to 255.

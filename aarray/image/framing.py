@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aarray.core import geometry
-
-#: Below the size at which Pillow starts to warn.
-MAX_PIXELS = 80_000_000
+from aarray.core.settings import settings
 
 
 class Framing(NamedTuple):
@@ -56,8 +54,8 @@ def as_framing(resize: Any, crop: Any) -> Framing:
             raise ValueError(
                 f"decode: resize must be a positive short side or (height, width), not {resize!r}"
             )
-        if sides[0] * sides[-1] > MAX_PIXELS:
-            raise ValueError(f"decode: resize={resize!r} is over {MAX_PIXELS:,} pixels")
+        if sides[0] * sides[-1] > (limit := settings.max_pixels):
+            raise ValueError(f"decode: resize={resize!r} is over {limit:,} pixels (max_pixels)")
     framing = Framing(sides, kept * 2 if len(kept) == 1 else kept)
     if crop is not None:
         if len(kept) not in (1, 2, 4) or min(kept) < 0 or min(framing.size() or ()) < 1:

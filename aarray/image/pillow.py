@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 from aarray.core.errors import FormatError
+from aarray.core.settings import settings
+from aarray.image import mending
 from aarray.image.budget import budget
-from aarray.image.framing import MAX_PIXELS, Framing
+from aarray.image.framing import Framing
+
+Pixels = np.ndarray[Any, Any]
 
 # Pillow's other readers are rarer and less tested, and one of them runs Ghostscript.
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+_FORMATS = ("Jpeg", "Png", "Gif", "Bmp", "WebP", "Tiff", "Avif")
+_PILLOWS_DEFAULT_LIMIT = 2**30 // 4 // 3
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -27,49 +34,116 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _BICUBIC = Image.Resampling.BICUBIC
 _SUPPORT = 2  # How far the bicubic filter reaches, in pixels of the coarser picture.
 #: Pillow keeps four bytes a pixel, and a decoder's canvases and our steps make up to five copies.
 _PIXEL_BYTES = 20
 #: For each row and column: a pointer in each copy, or four of the filter's weights.
 _LINE_BYTES = 48
+#: A progressive JPEG keeps all its coefficients, even when it is decoded at a reduced size.
+_COEFFICIENT_BYTES = 8
+#: So a JPEG may have only this many times `max_pixels`.
+_MAX_REDUCTION = 4
 
 
-def pixels(file: IO[bytes], label: str, channels: int, framing: Framing) -> np.ndarray[Any, Any]:
+def pixels(file: IO[bytes], label: str, channels: int, framing: Framing) -> Pixels:
     """The picture as (height, width, channels). Errors call it `label`."""
+    if not file.seekable():  # A pipe.
+        file = io.BytesIO(file.read())
+    try:
+        return _decoded(file, label, channels, framing)
+    except _Damaged as error:
+        refusal = FormatError(*error.args)
+        cause = error.__cause__ and error.__cause__.with_traceback(None)  # It keeps the pixels.
+    file.seek(0)
+    with suppress(Exception):  # What is wrong with the file itself says more.
+        found = (_decoded(io.BytesIO(data), label, channels, framing) for data in _mended(file))
+        if (first := next(found, None)) is not None and all(
+            np.array_equal(first, x) for x in found
+        ):
+            return first
+    raise refusal from cause
+
+
+class _Damaged(FormatError):
+    """One of Pillow's readers has refused the file."""
+
+
+def _mended(file: IO[bytes]) -> Iterator[bytes]:
+    data = file.read()
+    if data.startswith(b"\xff\xd8"):
+        yield from mending.with_endings(data)
+    elif data.startswith(b"\x89PNG"):
+        smaller = mending.without_large_metadata(data, PngImagePlugin.MAX_TEXT_CHUNK)
+        if len(smaller) < len(data):
+            yield smaller
+
+
+def _decoded(file: IO[bytes], label: str, channels: int, framing: Framing) -> Pixels:
     picture = _opened(file, label)
     # Turning it upright changes none of these areas.
-    height, width = framing.resized(picture.height, picture.width)
+    stored, limit = (picture.height, picture.width), settings.max_pixels
+    height, width = framing.resized(*stored)
+    if limit < math.prod(stored) <= _MAX_REDUCTION * limit and framing.resize:
+        _reduce(picture, max(framing.resize))
     for count, problem in (
-        (picture.height * picture.width, f"has {picture.height} by {picture.width}"),
+        (picture.height * picture.width, f"has too many pixels: it has {stored[0]} by {stored[1]}"),
         (height * width, f"would be resized to {height} by {width}"),
     ):
-        if count > MAX_PIXELS:
-            raise FormatError(f"decode: {label} {problem} pixels, and the limit is {MAX_PIXELS:,}")
+        if count > limit:
+            raise FormatError(
+                f"decode: {label} {problem} pixels, and the limit is {limit:,}, which is the "
+                "setting max_pixels"
+            )
+    if picture.mode in ("I", "F"):
+        raise FormatError(
+            f"decode: {label} has signed, 32-bit or floating samples, so nothing says which is "
+            "white. Read it with Pillow, in aa.run."
+        )
     needed = math.prod(picture.size) + math.prod(framing.size() or (height, width))
-    with budget.reserved(_PIXEL_BYTES * needed + _LINE_BYTES * sum(picture.size)):
+    skipped = _COEFFICIENT_BYTES * (math.prod(stored) - math.prod(picture.size))
+    with budget.reserved(_PIXEL_BYTES * needed + _LINE_BYTES * sum(picture.size) + skipped):
         with _reported(label):
             _scale_transparent_colour(picture)
             picture.load()
+        turn = _turn(picture)
         # One step a line, so that each frees the copy before it.
-        image, picture = _upright(picture), None
+        image, picture = picture if turn is None else picture.transpose(turn), None
         image = _converted(image, _MODES[channels])
+        if skipped:  # The result's size is rounded from the whole picture's.
+            upright = stored[::-1] if turn in _SIDEWAYS else stored
+            framing = framing._replace(resize=framing.resized(*upright))
         image = _framed(image, framing)
         return np.asarray(image).reshape(image.height, image.width, channels)
 
 
+def _reduce(picture: Image.Image, side: int) -> None:
+    """Have a JPEG decode at a half, quarter or eighth, with twice `side` left if it can."""
+    ratio = min(picture.size) // side
+    if ratio >= 2:
+        scale = max(ratio // 2, 2)
+        picture.draft(None, (picture.width // scale, picture.height // scale))
+
+
 def _opened(file: IO[bytes], label: str) -> Any:
-    """Reads the header."""
-    if not file.seekable():  # A pipe.
-        file = io.BytesIO(file.read())
-    start = file.read(12)
+    """Reads the header. `Image.open` would apply Pillow's default limit, whatever ours is."""
+    start = file.read(16)
     if not start:
         raise FormatError(f"decode: {label} is empty")
-    with _reported(label), suppress(UnidentifiedImageError):
-        return Image.open(file, formats=_FORMATS)
+    for name in _FORMATS:
+        importlib.import_module(f"PIL.{name}ImagePlugin")
+        factory, accepts = Image.OPEN[name.upper()]
+        if accepts and accepts(start):
+            file.seek(0)
+            with _reported(label), suppress(SyntaxError, IndexError, TypeError, struct.error):
+                picture = factory(file, "")
+                if Image.MAX_IMAGE_PIXELS != _PILLOWS_DEFAULT_LIMIT:
+                    Image._decompression_bomb_check(picture.size)
+                return picture
     raise FormatError(
-        f"decode: {label} is not a JPEG, PNG, WebP, GIF or BMP picture, or its header is "
-        f"truncated or damaged. It starts with {start!r}."
+        f"decode: {label} is not a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF picture, or its header "
+        f"is truncated or damaged. It starts with {start[:12]!r}."
     )
 
 
@@ -82,7 +156,7 @@ def _reported(label: str) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # Pillow's readers raise many types.
-        raise FormatError(f"decode: {label} is truncated or damaged: {error}") from error
+        raise _Damaged(f"decode: {label} is truncated or damaged: {error}") from error
 
 
 def _framed(picture: Image.Image, framing: Framing) -> Image.Image:
@@ -127,16 +201,16 @@ def _scale_transparent_colour(picture: ImageFile.ImageFile) -> None:
                 picture.info["transparency"] = tuple(level >> 8 for level in colour)
 
 
-def _upright(picture: Image.Image) -> Image.Image:
+def _turn(picture: Image.Image) -> Image.Transpose | None:
+    """What makes a loaded picture upright."""
     # `ImageOps.exif_transpose` also rewrites the other tags, and fails if one is malformed.
-    turn = None
     with suppress(Exception):  # As in a viewer, damaged metadata does not spoil the pixels.
-        turn = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    return picture if turn is None else picture.transpose(turn)
+        return _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 def _converted(picture: Image.Image, mode: str) -> Image.Image:
-    if picture.mode == "I;16":
+    if picture.mode.startswith("I;16"):
         picture = _narrowed(picture)
     if picture.has_transparency_data and mode != "RGBA":
         # Dropping alpha would show the colour under transparent pixels, which is often black.

@@ -13,7 +13,7 @@ from PIL import Image
 import aarray as aa
 from tests.support.pictures import encode, noise, ramp
 
-FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP"]
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
 
 
 def pixels(data, **options):
@@ -149,7 +149,7 @@ def test_damaged_exif_does_not_spoil_the_picture(format):
     [
         (b"", "is empty"),
         (b"<html>Not found", "not a JPEG.*<html>"),
-        *[(encode(ramp(), other), "not a JPEG") for other in ("TIFF", "PPM", "EPS", "ICO")],
+        *[(encode(ramp(), other), "not a JPEG") for other in ("PPM", "EPS", "ICO")],
         (png(9000, 9000, 8, 0, []), "9000 by 9000 pixels.*80,000,000"),
         (png(10_000, 10_000, 8, 0, []), "too many pixels"),
         (png(60_000, 60_000, 8, 0, []), "too many pixels"),
