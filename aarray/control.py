@@ -10,7 +10,7 @@ from aarray.backends import pool
 from aarray.core import operators
 from aarray.core.settings import settings
 
-_BATCH_BOUNDS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+BATCH_BOUNDS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 class _BatchCounts:
@@ -29,7 +29,7 @@ class _BatchCounts:
             "batch_items": sum(size * count for size, count in sizes),
             **{
                 f"batches_up_to_{bound}": sum(count for size, count in sizes if size <= bound)
-                for bound in _BATCH_BOUNDS
+                for bound in BATCH_BOUNDS
             },
         }
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import importlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from aarray.control import stats
 
 _BUCKET = "batches_up_to_"
-_GAUGES = {
+GAUGES = {
     "pending": "Operations that have been submitted and have not ended",
     "pending_bytes": "Memory of the arrays that pending operations use",
     "running": "Operations that are running",
@@ -18,7 +20,7 @@ _GAUGES = {
     "pool_bytes": "Free memory that the buffer pool keeps",
     "batch_queue": "Calls that are waiting for a batch",
 }
-_COUNTERS = {
+COUNTERS = {
     "inline": "Operations that ran at their call",
     "queued": "Operations that were queued",
     "fused": "Operations that joined another's chain",
@@ -27,6 +29,7 @@ _COUNTERS = {
     "refused": "Calls refused because the backlog was full",
     "batch_refused": "Calls refused because a batch queue was full",
 }
+BATCH_SIZE = "aarray_batch_size", "Items in each run of a batched function"
 
 
 class Collector:
@@ -46,20 +49,34 @@ class Collector:
         sizes = [key.removeprefix(_BUCKET) for key in values if key.startswith(_BUCKET)]
         buckets = [(str(float(size)), values.pop(_BUCKET + size)) for size in sizes]
         yield core.HistogramMetricFamily(
-            "aarray_batch_size",
-            "Items in each run of a batched function",
+            *BATCH_SIZE,
             buckets=[*buckets, ("+Inf", values.pop("batches"))],
             sum_value=values.pop("batch_items"),
         )
         for key, value in values.items():
-            if key in _COUNTERS:
-                yield core.CounterMetricFamily(f"aarray_{key}", _COUNTERS[key], value)
+            if key in COUNTERS:
+                yield core.CounterMetricFamily(f"aarray_{key}", COUNTERS[key], value)
             else:
-                yield core.GaugeMetricFamily(f"aarray_{key}", _GAUGES.get(key, key), value)
+                yield core.GaugeMetricFamily(f"aarray_{key}", GAUGES.get(key, key), value)
 
     describe = collect  # So that a registry refuses a second collector.
 
 
 def prometheus_collector() -> Collector:
-    """A collector of `stats()`, to pass to a `prometheus_client` registry's `register`."""
-    return Collector()
+    """A collector of `stats()`, to pass to a `prometheus_client` registry's `register`.
+
+    If `PROMETHEUS_MULTIPROC_DIR` is set, this process also writes its statistics to that folder
+    from now on, once a second. The collector, like the library's `MultiProcessCollector`, then
+    gives the sums over all processes.
+
+    Raises
+    ------
+    ImportError
+        Without the `prometheus` extra.
+    ValueError
+        If `PROMETHEUS_MULTIPROC_DIR` is not a folder.
+    """
+    collector = Collector()
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return collector
+    return importlib.import_module("aarray.watching.multiprocess").SummingCollector()  # type: ignore[no-any-return]
