@@ -78,7 +78,11 @@ def run_function(
                 break
             given += (options.pop(keyword),)
         if _accepts(own, len(given), tuple(options)):
-            result = _queued(own, given, options)
+            token = is_called_by_numpy.set(True)
+            try:
+                result = _queued(own, given, options)
+            finally:
+                is_called_by_numpy.reset(token)
             if result is not NotImplemented:
                 return result
     return _on_host(f"np.{function.__name__}", function, args, kwargs, written)
@@ -86,7 +90,6 @@ def run_function(
 
 def _queued(own: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`own`'s result, or NotImplemented for an option or a kind of value that only NumPy has."""
-    token = is_called_by_numpy.set(True)
     try:
         return own(*args, **kwargs)
     except (NotImplementedError, dtypes.ByteOrderError):
@@ -94,8 +97,6 @@ def _queued(own: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     except TypeError:
         if not _holds_non_numbers(args):
             raise
-    finally:
-        is_called_by_numpy.reset(token)
     return NotImplemented
 
 
