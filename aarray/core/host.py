@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import aarray_engine as engine
-from aarray.core import capture, dtypes, placement, recording, transfer
+from aarray.core import capsules, capture, dtypes, placement, recording, transfer
 from aarray.core.capture import RuntimeScalar
 from aarray.core.chunk import Chunk, Operand, Scalar
 from aarray.core.devices import Device, as_device
@@ -123,6 +123,8 @@ def to_numpy(
     """
     refuse_masked(name, value)
     recording.require_constant(name, value)
+    if capsules.is_only_way(value):
+        value = capsules.to_numpy(name, value, to_host=True, copy=None)
     leaves: set[type | None] = set()
     try:
         host = read(name, value, None, leaves)

@@ -1,17 +1,13 @@
-"""DLPack, both ways. NumPy makes and reads the capsules.
-
-NumPy does not know bfloat16, so that passes as uint16, and the capsule's type code is changed.
-"""
+"""DLPack, both ways. NumPy makes and reads the capsules."""
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import dtypes, host, transfer
+from aarray.core import capsules, host, transfer
 from aarray.core.geometry import View
 from aarray.interop import access, gpu_exchange
 from aarray.interop.access import NDArray
@@ -21,56 +17,7 @@ if TYPE_CHECKING:
 
 #: DLPack's device type and number for ordinary memory.
 HOST = (1, 0)
-_UNSIGNED, _BFLOAT = 1, 4
 _NOT_PLAIN = "the array has a layout. Call x.reorder(None) first."
-
-
-class _Tensor(ctypes.Structure):
-    """The start of dlpack.h's `DLTensor`, and so of `DLManagedTensor`."""
-
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-    )
-
-
-class _VersionedTensor(ctypes.Structure):
-    """The start of `DLManagedTensorVersioned`, in major version 1."""
-
-    _fields_ = (
-        ("version", ctypes.c_uint32 * 2),
-        ("manager", ctypes.c_void_p),
-        ("deleter", ctypes.c_void_p),
-        ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
-    )
-
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def _retype(capsule: object, old: int, new: int) -> bool:
-    """Change the type code of an unused capsule, if it holds 16-bit values of type `old`."""
-    name = _capsule_name(capsule)
-    address = _capsule_pointer(capsule, name)
-    if name == b"dltensor":
-        tensor = _Tensor.from_address(address)
-    elif name == b"dltensor_versioned" and _VersionedTensor.from_address(address).version[0] == 1:
-        tensor = _VersionedTensor.from_address(address).tensor
-    else:
-        return False
-    if (tensor.code, tensor.bits) != (old, 16):
-        return False
-    tensor.code = new
-    return True
 
 
 def device_of(x: Array) -> tuple[int, int]:
@@ -125,7 +72,7 @@ def export(
         is_bfloat16 = values.dtype.name == "bfloat16"
         plain = values.view(np.uint16 if is_bfloat16 else values.dtype)
         capsule = plain.__dlpack__(max_version=max_version, copy=copies)
-        if is_bfloat16 and not _retype(capsule, _UNSIGNED, _BFLOAT):
+        if is_bfloat16 and not capsules.retype(capsule, capsules.UNSIGNED, capsules.BFLOAT):
             raise BufferError(f"__dlpack__: cannot export bfloat16 in DLPack {max_version}")
         if not copies:
             x._chunk.expose()
@@ -149,22 +96,6 @@ def _obstacle(view: View | None, is_versioned: bool, consumer: str | None) -> st
     return None
 
 
-class _Producer:
-    """Stands between NumPy and another library's array."""
-
-    def __init__(self, source: Any) -> None:
-        self._export = source.__dlpack__
-        self.is_bfloat16 = False
-
-    def __dlpack__(self, **options: Any) -> Any:
-        try:
-            capsule = self._export(**options)
-        except TypeError:  # The standard's way to find a producer from before version 1.
-            capsule = self._export()
-        self.is_bfloat16 = _retype(capsule, _BFLOAT, _UNSIGNED)
-        return capsule
-
-
 def to_numpy(name: str, source: Any, to_host: bool, copy: bool | None) -> NDArray:
     """An ndarray on `source`'s memory. `to_host` lets its library copy it from another device."""
     if isinstance(source, np.ndarray):
@@ -172,15 +103,4 @@ def to_numpy(name: str, source: Any, to_host: bool, copy: bool | None) -> NDArra
         return np.asarray(source)
     if not hasattr(source, "__dlpack__"):
         raise AttributeError(f"{name}: {type(source).__name__} has no __dlpack__. Use aa.asarray.")
-    producer: Any = _Producer(source)
-    try:
-        values = np.from_dlpack(
-            producer, device="cpu" if to_host else None, copy=False if copy is False else None
-        )
-    except (BufferError, RuntimeError) as error:
-        raise BufferError(f"{name}: {error}") from error
-    try:
-        dtypes.as_dtype(values.dtype, name)
-    except TypeError as error:  # Such as float8, which only NumPy before 2.5 refuses itself.
-        raise BufferError(str(error)) from None
-    return values.view(dtypes.bfloat16()) if producer.is_bfloat16 else values
+    return capsules.to_numpy(name, source, to_host, copy)

@@ -110,7 +110,7 @@ def _snapshot(arrays: Any) -> Snapshot:
         names, values = None, list(arrays)
     elif is_array(arrays):
         return Snapshot([arrays], None, is_single=True)
-    elif isinstance(arrays, np.ndarray | np.generic):
+    elif isinstance(arrays, np.generic) or hasattr(arrays, "__dlpack__"):
         return Snapshot([host.on_cpu("save", arrays, None)], None, is_single=True)
     else:
         raise TypeError(f"save: expected a dict, a list or an array, not {type(arrays).__name__}")
