@@ -9,6 +9,9 @@ BENCH ?= bench
 # How long each timed part of `make soak` runs.
 MINUTES ?= 10
 
+# Many tests start a process, and without cached bytecode each would compile aarray again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test test-floats test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
 
 test: $(VENV)/.test

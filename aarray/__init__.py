@@ -276,7 +276,7 @@ _engine.keep_old_names(
         "ops.arithmetic": "ops.elementwise.arithmetic",
         "ops.closeness": "ops.elementwise.logic",
         "ops.contractions": "ops.linalg.contractions",
-        "ops.copying": "ops.elementwise.copying",
+        "ops.copying": "",
         "ops.cumulative": "ops.reduce.cumulative",
         "ops.einstein": "ops.linalg.einsum",
         "ops.factorisations": "linalg",

@@ -147,7 +147,9 @@ def _batch_statistics(x: Array, running: list[Any], momentum: float) -> list[Arr
         with recording.using(None):
             latest = mean, variance * (count / (count - 1))
             pairs = zip(running, latest, strict=True)
-            copying.assign(running, [(1 - momentum) * old + momentum * new for old, new in pairs])
+            copying.assign_whole(
+                running, [(1 - momentum) * old + momentum * new for old, new in pairs]
+            )
     return [mean, variance]
 
 

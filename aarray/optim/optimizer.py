@@ -98,7 +98,7 @@ class Optimizer:
     def lr(self, rate: ArrayLike) -> None:
         if not is_array(rate) and type(rate) is not RuntimeScalar:
             rate = non_negative(type(self).__name__, "lr", rate)
-        copying.assign([self._lr], [rate])
+        copying.assign_whole([self._lr], [rate])
 
     def step(self, grads: Gradients | None = None) -> engine.Task[None]:
         """Update the parameters, their moments and their step counts: all as one write, or none.
@@ -147,7 +147,7 @@ class Optimizer:
                 sources += self._new_values(aa, factors, g, arrays)
         if by_rows:
             return rows.assign(targets, sources, by_rows)
-        return copying.assign(targets, sources)
+        return copying.assign_whole(targets, sources)
 
     def _new_values(self, xp: Any, factors: Sequence[Any], g: Any, old: Sequence[Any]) -> list[Any]:
         """For a parameter and its state, in that order."""
@@ -220,7 +220,7 @@ class Optimizer:
         """
         grads = [g for x in self._params if (g := x.grad) is not None]
         with engine.admitted("zero_grad"):
-            return copying.assign(grads, [*map(_zeros_for, grads)])
+            return copying.assign_whole(grads, [*map(_zeros_for, grads)])
 
     def state_dict(self) -> dict[str, Array]:
         """The rate, and each parameter's step count and moments, in a dict that `save` takes.
@@ -260,7 +260,7 @@ class Optimizer:
                     raise ValueError(f"{call}: {name!r} has shape {x.shape}, not {target.shape}")
                 sources.append(x.to_device(target.device))
             with self._lock:
-                return copying.assign(targets.values(), sources)
+                return copying.assign_whole(targets.values(), sources)
 
 
 def non_negative(call: str, option: str, given: object) -> float:

@@ -141,7 +141,7 @@ WRITES = "add_at copyto fill_diagonal put_along_axis nn.batch_norm"
 VIEWS = """array_split ascontiguousarray atleast_1d atleast_2d broadcast_arrays broadcast_to diag
     diagonal expand_dims flip fliplr flipud hsplit linalg.diagonal linalg.matrix_transpose
     matrix_transpose meshgrid moveaxis permute_dims ravel reshape split squeeze swapaxes unstack
-    vsplit"""
+    vsplit ix_ lib.stride_tricks.sliding_window_view"""
 CASES_THAT_SLICE = "argpartition partition"
 SHAPES = "ndim shape size nonzero unravel_index where"
 DRAWS = "nn.dropout random.normal random.uniform"

@@ -141,7 +141,7 @@ class Patch(NamedTuple):
     other_reads: Sequence[Array] = ()  # Sparse arrays, which `prepare` reads for itself.
 
 
-def assign(targets: Any, sources: Any, req: str = "write") -> engine.Task[None]:
+def assign_whole(targets: Any, sources: Any, req: str = "write") -> engine.Task[None]:
     """`aa.assign`, for whole arrays."""
     return assign_all(assignments(targets, sources, req), req)
 

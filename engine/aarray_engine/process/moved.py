@@ -24,6 +24,9 @@ class _Finder:
 
 
 def keep_old_names(package: str, moved: Mapping[str, str]) -> None:
-    """`moved` gives each module's present name by its earlier one, both within `package`."""
-    full = {f"{package}.{old}": f"{package}.{new}" for old, new in moved.items()}
+    """`moved` gives each module's present name by its earlier one, both within `package`.
+
+    The present name "" is the package itself, for a module whose functions have gone several ways.
+    """
+    full = {f"{package}.{old}": f"{package}.{new}".rstrip(".") for old, new in moved.items()}
     sys.meta_path.append(_Finder(full))
