@@ -66,12 +66,13 @@ from numpy import (
 )
 
 import aarray_engine as _engine
-from aarray import autograd, engine, fft, image, linalg, nn, random, sparse
+from aarray import autograd, engine, linalg, random, sparse
 from aarray.array import Array
 from aarray.backends import cpu as _cpu
 from aarray.backends import cuda as _cuda
 from aarray.backends.jit import warm_up
 from aarray.control import configure, stats
+from aarray.core import docstrings as _docstrings
 from aarray.core import dtypes as _dtypes
 from aarray.core.devices import default_device
 from aarray.core.errors import DeviceError, FormatError, StorageFallbackWarning
@@ -122,7 +123,9 @@ from aarray_engine import (
 )
 
 if _typing.TYPE_CHECKING:
-    from aarray import distributed, lib, optim, serve, testing
+    from ml_dtypes import bfloat16 as bfloat16
+
+    from aarray import distributed, fft, image, lib, nn, optim, serve, testing
     from aarray.ops.delegated.table import *
 
 __version__ = "0.1.0"
@@ -298,19 +301,26 @@ _engine.keep_old_names(
         "ops.views": "ops.shape.views",
     },
 )
+_docstrings.fill(globals().values())
 _cpu.register()
 _cuda.register()
 
 
-def __getattr__(name: str) -> _Any:
-    if name == "bfloat16":
-        return _dtypes.bfloat16().type
-    if name in ("distributed", "lib", "optim", "serve", "testing"):  # Late, for a quick import.
-        return _importlib.import_module(f"aarray.{name}")
-    if name.startswith("_"):
-        raise AttributeError(f"module 'aarray' has no attribute {name!r}")
-    return _importlib.import_module("aarray.ops.delegated").lookup(__name__, name)
+#: They are imported at first use, for a quick `import aarray`.
+_LATE_MODULES = "distributed", "fft", "image", "lib", "nn", "optim", "serve", "testing"
+
+if not _typing.TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> _Any:
+        if name == "bfloat16":
+            return _dtypes.bfloat16().type
+        if name in _LATE_MODULES:
+            return _importlib.import_module(f"aarray.{name}")
+        if name.startswith("_"):
+            raise AttributeError(f"module 'aarray' has no attribute {name!r}")
+        return _importlib.import_module("aarray.ops.delegated").lookup(__name__, name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_importlib.import_module("aarray.ops.delegated").names(__name__)]
+    delegated = _importlib.import_module("aarray.ops.delegated").names(__name__)
+    return [*{*globals(), *_LATE_MODULES, *delegated}]

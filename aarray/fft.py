@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import aarray as aa
-from aarray.core import dispatch, dtypes, geometry, host
+from aarray.core import dispatch, docstrings, dtypes, geometry, host
 from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer, as_device
 from aarray.core.dtypes import DType
@@ -311,3 +311,6 @@ def _shifted(name: str, x: Any, axes: Any, direction: int) -> Array:
     array = host.as_array(name, x)
     axes = geometry.as_axes(name, axes, array.ndim)
     return rearranging.roll(array, [direction * (array.shape[axis] // 2) for axis in axes], axes)
+
+
+docstrings.fill(globals().values())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from aarray.core import dispatch, dtypes, geometry, host, recording
+from aarray.core import dispatch, docstrings, dtypes, geometry, host, recording
 from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
@@ -377,3 +377,6 @@ def lstsq(x1: Any, x2: Any, /, rcond: float | None = None) -> tuple[Array, Array
     solution = views.squeeze(solution, -1) if given.ndim == 1 else solution
     rank = composing.cast(rank, np.dtype(np.int32)) if dtypes.follows_numpy() else rank
     return composing.cast(solution, dtype), residuals, rank, composing.cast(values, real)
+
+
+docstrings.fill(globals().values())

@@ -20,6 +20,7 @@ from aarray.ops import inspection
 from aarray.ops.search import sets
 from aarray.serve.weights import Snapshot
 from aarray.watching.monitoring import Finished
+from tests.support.public import INTERNAL, WITHOUT_PUBLIC_PARAMETERS, is_ours
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
 HEADER = """\
@@ -44,16 +45,9 @@ RESULTS = {
     "unique_counts()": sets.UniqueCounts,
     "unique_inverse()": sets.UniqueInverse,
 }
-#: Arrays use these of the engine, but the docs do not describe them.
-INTERNAL = {"Var.adapt", "Var.is_held", "Var.watch"}
 SECOND_NAMES = {"aarray.ndarray", "aarray.engine.Task"}
-WITHOUT_PUBLIC_PARAMETERS = (aa.Array, aa.Task, aa.engine.Var)
 PLUMBING = {"__init__", "__init_subclass__", "__new__", "__post_init__", "__repr__", "__annotate__"}
 DEVELOPERS_EXTRAS = {"bench", "demo", "lint", "test"}
-
-
-def is_ours(thing):
-    return (getattr(thing, "__module__", None) or "").startswith("aarray")
 
 
 def signature(function, skip=0):

@@ -1,5 +1,6 @@
 """Network operators, with the arguments of `torch.nn.functional`."""
 
+from aarray.core import docstrings as _docstrings
 from aarray.core.quantized import QuantizedWeight
 from aarray.nn.activations import dropout, elu, gelu, leaky_relu, relu, sigmoid, silu, softplus
 from aarray.nn.attention import scaled_dot_product_attention
@@ -57,3 +58,6 @@ __all__ = [
     "softmax",
     "softplus",
 ]
+
+
+_docstrings.fill(globals().values())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from aarray.core import docstrings as _docstrings
 from aarray.core.devices import as_device
 from aarray.random.generator import Generator
 from aarray.random.legacy import RandomState
@@ -126,3 +127,6 @@ def __getattr__(name: str) -> Any:
     if name == "SeedSequence":  # NumPy's own. Naming `np.random` imports it, which is slow.
         return np.random.SeedSequence
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_docstrings.fill(globals().values())
