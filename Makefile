@@ -12,7 +12,7 @@ MINUTES ?= 10
 # Many tests start a process, and without cached bytecode each would compile aarray again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-floats test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
+.PHONY: docs test test-floats test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
@@ -48,6 +48,11 @@ bench-decoding:
 
 bench-gpu: $(GPU_VENV)/.installed
 	$(GPU_VENV)/bin/python -m benchmarks.gpu
+
+# Every warning is an error, and a broken link is a warning.
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --jobs auto docs docs/_site
+	@echo "Open docs/_site/index.html"
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

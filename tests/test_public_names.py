@@ -47,7 +47,7 @@ RESULTS = {
 }
 SECOND_NAMES = {"aarray.ndarray", "aarray.engine.Task"}
 PLUMBING = {"__init__", "__init_subclass__", "__new__", "__post_init__", "__repr__", "__annotate__"}
-DEVELOPERS_EXTRAS = {"bench", "demo", "lint", "test"}
+DEVELOPERS_EXTRAS = {"bench", "bench-decoding", "demo", "docs", "lint", "test"}
 
 
 def signature(function, skip=0):

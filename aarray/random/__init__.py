@@ -123,10 +123,12 @@ def default_rng(seed: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "SeedSequence":  # NumPy's own. Naming `np.random` imports it, which is slow.
-        return np.random.SeedSequence
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> Any:
+        if name == "SeedSequence":  # NumPy's own. Naming `np.random` imports it, which is slow.
+            return np.random.SeedSequence
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 _docstrings.fill(globals().values())
