@@ -9,7 +9,7 @@ import os
 import platform
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,12 +20,12 @@ import aarray as aa
 import aarray_engine as engine
 from aarray.core import devices
 from aarray.io import formats, loading, saving
-from aarray.io.source import Entry, shown
+from aarray.io.source import Entry, Unloadable, shown
 
 #: Smaller files are done before anyone could read a progress line.
 PROGRESS_BYTES = 50_000_000
 
-_PACKAGES = ("numpy", "scipy", "ml_dtypes", "safetensors", "pillow")
+_PACKAGES = ("numpy", "scipy", "ml_dtypes", "pillow")
 _MAX_COLUMN = 60
 
 
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="aarray", description="Look into files of arrays, and convert them.")
     parser.add_argument("--version", action="version", version=f"aarray {aa.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    command = commands.add_parser("inspect", help="list the arrays in a file")
+    command = commands.add_parser("inspect", help="list the arrays in a file or a checkpoint")
     command.add_argument("file", metavar="FILE")
     command.add_argument("--json", action="store_true", help="print JSON")
     command.set_defaults(run=_inspect)
@@ -46,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("source", metavar="SOURCE")
     command.add_argument("target", metavar="TARGET")
     command.add_argument("--format", choices=formats.WRITERS, help="by default, TARGET's suffix")
+    command.add_argument("--names", nargs="+", metavar="NAME", help="take only these arrays")
     command.set_defaults(run=_convert)
     commands.add_parser("info", help="print versions, devices and threads").set_defaults(run=_info)
     options = parser.parse_args(arguments)
@@ -90,23 +91,31 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def _inspect(options: argparse.Namespace) -> None:
-    with loading.Load(options.file).opened() as source:
-        found = formats.contents(source)
-    names: Sequence[str | None] = found.names or [None] * len(found.entries)
-    arrays = [_described(name, entry) for name, entry in zip(names, found.entries, strict=True)]
-    total = sum(x["nbytes"] for x in arrays)
+    load, format = loading.Load(options.file), "safetensors"  # That of an index with no shards.
+    arrays: list[dict[str, Any]] = []
+    for _, found in load.headers():
+        names: Sequence[str | None] = found.names or [None] * len(found.entries)
+        arrays += map(_described, names, found.entries)
+        format = found.format
+    total, text = sum(x["nbytes"] for x in arrays), load.metadata or {}
     if options.json:
-        print(json.dumps({"format": found.format, "nbytes": total, "arrays": arrays}, indent=2))
+        report = {"format": format, "nbytes": total, "arrays": arrays, "metadata": text}
+        print(json.dumps(report, indent=2))
         return
     rows = [["name", "shape", "dtype", "stype", "size"]]
     for at, x in enumerate(arrays):
         fields = ("-" if x[key] is None else str(x[key]) for key in ("shape", "dtype", "stype"))
         rows.append([f"[{at}]" if x["name"] is None else x["name"], *fields, _size(x["nbytes"])])
     _print_table(rows)
-    print(f"{found.format}: {len(arrays)} array{'s' * (len(arrays) != 1)}, {_size(total)}")
+    for key, value in text.items():
+        print(_printable(f"metadata {shown(key)}: {shown(value)}"))
+    print(f"{format}: {len(arrays)} array{'s' * (len(arrays) != 1)}, {_size(total)}")
 
 
-def _described(name: str | None, entry: Entry | None) -> dict[str, Any]:
+def _described(name: str | None, entry: Entry | Unloadable | None) -> dict[str, Any]:
+    if isinstance(entry, Unloadable):
+        known = {"shape": entry.shape, "dtype": entry.dtype, "stype": None, "nbytes": entry.nbytes}
+        return {"name": name, **known}
     return {
         "name": name,
         "shape": entry and entry.shape,
@@ -118,15 +127,18 @@ def _described(name: str | None, entry: Entry | None) -> dict[str, Any]:
 
 def _convert(options: argparse.Namespace) -> None:
     format = saving.chosen_format(options.target, options.format)  # Before a long load.
-    load = loading.Load(options.source)
-    arrays = _run("load", load, "reading", os.path.getsize(options.source))
+    load = loading.Load(options.source, names=options.names)
+    arrays = _run("load", load, "reading", lambda: load.file_bytes)
     arrays = _fitted(arrays, format, Path(options.source).stem)
-    save = saving.Save(options.target, arrays, format, load.metadata)
-    _run("save", save, "writing", save.nbytes)
-    if load.metadata and format != "safetensors":
+    keeps_metadata = format == "safetensors"
+    save = saving.Save(options.target, arrays, format, load.metadata if keeps_metadata else None)
+    _run("save", save, "writing", lambda: save.nbytes)
+    if load.metadata and not keeps_metadata:
         keys = shown(sorted(load.metadata))
         note = f"aarray: the metadata {keys} is left out: safetensors can hold it, but not {format}"
         print(_printable(note), file=sys.stderr)
+    if load.has_float8:
+        print("aarray: float8 values are written as bfloat16", file=sys.stderr)
 
 
 def _fitted(arrays: Any, format: str, stem: str) -> Any:
@@ -142,7 +154,7 @@ def _fitted(arrays: Any, format: str, stem: str) -> Any:
     return named if format == "safetensors" else arrays
 
 
-def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> Any:
+def _run(name: str, job: loading.Load | saving.Save, verb: str, total: Callable[[], int]) -> Any:
     """Shows progress: it redraws a terminal's line, and gives a log one for each quarter."""
     done, drawn, is_interrupted, is_terminal = 0, 0, False, sys.stderr.isatty()
 
@@ -155,8 +167,8 @@ def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> A
     def draw(percent: int) -> None:
         nonlocal drawn
         step = percent if is_terminal else percent // 25
-        if total >= PROGRESS_BYTES and step > drawn:
-            drawn, line = step, f"{verb} {_size(total)}: {percent}%"
+        if total() >= PROGRESS_BYTES and step > drawn:
+            drawn, line = step, f"{verb} {_size(total())}: {percent}%"
             print(line, end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
 
     job.progress = count
@@ -165,7 +177,7 @@ def _run(name: str, job: loading.Load | saving.Save, verb: str, total: int) -> A
         while not task.done():
             with contextlib.suppress(TimeoutError):
                 task.result(timeout=0.1)
-            draw(100 * min(done, total) // max(total, 1))
+            draw(100 * min(done, total()) // max(total(), 1))
         result = task.result()
         draw(100)
         return result

@@ -77,9 +77,8 @@ class Model:
     @classmethod
     async def load(cls, folder: Path, dtype: str = "auto") -> "Model":
         """Read `config.json` and the safetensors of `folder`. `dtype` is a key of `DTYPES`."""
-        model, stored = cls(json.loads(Path(folder, "config.json").read_bytes())), {}
-        for file in sorted(Path(folder).glob("model*.safetensors")):
-            stored |= await aa.load(file)
+        model = cls(json.loads(Path(folder, "config.json").read_bytes()))
+        stored = await aa.load(folder)
         before = aa.configure(pool_bytes=0)  # Or the pool would keep the parts that are joined.
         try:
             await model.take_weights(stored, dtype)

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Protocol, SupportsIndex, TypeAlias
 
 if TYPE_CHECKING:
     import numpy.typing as npt
 
     from aarray.array import Array
+
+
+class SupportsDLPack(Protocol):
+    """An array of any library that has DLPack, as aarray, NumPy, PyTorch and JAX do."""
+
+    def __dlpack__(self) -> object: ...
+
 
 #: An `Array`, or anything that `asarray` takes: a number, a nested list or an ndarray.
 ArrayLike: TypeAlias = "Array | npt.ArrayLike"

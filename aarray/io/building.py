@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from aarray.core import geometry, host, transfer
+from aarray.core import dtypes, geometry, host, transfer
 from aarray.core.chunk import Chunk
 from aarray.core.devices import Buffer, Device, as_device
 from aarray.core.dtypes import INT64, DType
@@ -28,7 +29,7 @@ _HAS_PREADV = hasattr(os, "preadv")  # Not Windows.
 
 
 class Builder:
-    """With `mapping`, which is the whole file, arrays are read-only views of it."""
+    """With `mapping`, which is the whole file, arrays are views of it, and read-only if it is."""
 
     def __init__(
         self, source: Source, device: Device, mapping: Any, progress: Progress | None
@@ -37,6 +38,7 @@ class Builder:
         self._destination = device
         self._device = device if device.gpu is None else as_device("cpu", "load")
         self._mapping = mapping
+        self._is_read_only = mapping is not None and memoryview(mapping).readonly
         self._progress = progress
 
     def array(self, entry: Entry, what: str) -> Array:
@@ -49,6 +51,8 @@ class Builder:
         return transfer.moved("load", x, self._destination)
 
     def _dense(self, section: Section) -> Array:
+        if section.is_float8:
+            return self._widened(section)
         if self._mapping is not None:
             return host.wrapped("load", self._mapped(section), self._device)
         chunk = Chunk(section.shape, _native(section.dtype), self._device, written=True)
@@ -58,6 +62,21 @@ class Builder:
             chunk.install(self._room_for(section))
         self._read(section, chunk.data(None))
         return array_of(chunk)
+
+    def _widened(self, section: Section) -> Array:
+        """float8 values as bfloat16, which holds each of them exactly."""
+        table = _bfloat16_bits(section.dtype)
+        chunk = Chunk(section.shape, dtypes.bfloat16(), self._device, written=True)
+        self._source.seek(section.offset)
+        for piece in pieces(chunk.data(None).reshape(-1).view(np.uint16), INT64.itemsize):
+            stored = np.frombuffer(self._source.read(piece.size, "the values"), np.uint8)
+            table.take(stored, out=piece, mode="clip")  # The default mode works on a copy.
+            if self._progress is not None:
+                self._progress(piece.size)
+        array = array_of(chunk)
+        if self._is_read_only:
+            array._view = geometry.contiguous(array.shape, array.dtype)._replace(readonly=True)
+        return array
 
     def _room_for(self, section: Section) -> Buffer:
         """AMD's processors copy four times slower to just past the source's place in a page.
@@ -89,7 +108,7 @@ class Builder:
         if start is None or not section.dtype.isnative:
             why = "is compressed" if start is None else "has its bytes in foreign order"
             raise ValueError(
-                f"{self._source.label} {why}, so mmap=True cannot share it. Load it without, or "
+                f"{self._source.label} {why}, so mmap cannot share it. Load it without, or "
                 "rewrite it with `aarray convert`."
             )
         order: Any = "F" if section.is_fortran else "C"
@@ -141,7 +160,7 @@ class Builder:
         chunk = chunk_of(array)
         chunk.install(parts)
         chunk.last_version, chunk.intact = 0, True  # Nobody else has seen it yet.
-        if self._mapping is not None:
+        if self._is_read_only:
             array._view = geometry.contiguous(shape, data.dtype)._replace(readonly=True)
         return array
 
@@ -186,6 +205,14 @@ def _coordinates(entry: Entry, name: str, data: Buffer, indices: list[Buffer]) -
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         raise FormatError(f"{name}: not a valid {entry.scipy_format} matrix: {error}") from None
     return entries.data, entries.row, entries.col
+
+
+@functools.cache
+def _bfloat16_bits(float8: DType) -> Buffer:
+    """For each byte."""
+    with np.errstate(all="ignore"):  # Some are signalling NaNs.
+        values = np.arange(256, dtype=np.uint8).view(float8).astype(np.float32)
+        return values.astype(dtypes.bfloat16()).view(np.uint16)
 
 
 def _native(dtype: DType) -> DType:

@@ -23,17 +23,19 @@ _WRITEBACK_BYTES = 8 << 20
 _RENAME_PAUSES = (0.01, 0.1, 0.5, 1.0, 2.0) if sys.platform == "win32" else ()
 #: A folder may be unreadable, or on a file system that does not sync folders.
 _UNSYNCABLE = (errno.EACCES, errno.EPERM, errno.EBADF, errno.EINVAL, errno.ENOTSUP)
+#: From a folder that takes no new file, and from a rename over a file that is mounted alone.
+_IRREPLACEABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")
 
 
-def as_path(name: str, given: Any) -> str | None:
+def as_path(name: str, given: Any, may_be_folder: bool = False) -> str | None:
     """`given` as a path that no later `chdir` changes. It asks nothing of the disk."""
     if not isinstance(given, str | os.PathLike):
         return None
     path = os.fsdecode(given)
     if not path or "\0" in path:
         raise ValueError(f"{name}: {path!r} is not a path")
-    if not os.path.basename(path):  # Resolving it would drop the slash.
+    if not (may_be_folder or os.path.basename(path)):  # Resolving it would drop the slash.
         raise ValueError(f"{name}: {path!r} names a folder, not a file")
     if sys.platform == "win32":
         return os.path.abspath(path)
@@ -198,19 +200,35 @@ def replacing(path: str) -> Iterator[Any]:
     temporary = os.path.join(folder, f".aarray-{os.urandom(8).hex()}.tmp")
     mode = 0o666 if old is None else 0o600  # Never more open than the old file.
     with _reported_as(path):
-        file = _Temporary(temporary, "x", opener=lambda name, flags: os.open(name, flags, mode))
+        with _explained(old, "its folder takes no new file"):
+            file = _Temporary(temporary, "x", opener=lambda name, flags: os.open(name, flags, mode))
         try:
             with file:
                 yield file
                 if old is not None:
                     _inherit(temporary, old)
                 _sync(file.fileno())
-            _rename(temporary, real)
+            with _explained(old, "it is mounted alone, is in use or is protected"):
+                _rename(temporary, real)
         except BaseException:
             with suppress(OSError):
                 os.unlink(temporary)
             raise
         _sync_folder(folder)
+
+
+@contextmanager
+def _explained(old: os.stat_result | None, cause: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if old is None or error.errno not in _IRREPLACEABLE:
+            raise
+        problem = (
+            f"save: the file cannot be replaced, since {cause} ({error.strerror}). An open file "
+            "can be written in place, though not atomically: pass open(path, 'wb')"
+        )
+        raise OSError(error.errno, problem) from None
 
 
 def _direct_mode(path: str, found: os.stat_result) -> str | None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
 
-from aarray.io import npy, npz, params, tensors
+from aarray.io import npy, npz, params, shards, tensors
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot
 from aarray.io.source import Contents, Source
@@ -20,10 +20,17 @@ _FOREIGN = {
 _MAGICS = (params.MAGIC, npy.MAGIC, *npz.MAGICS)
 
 
-def contents(source: Source) -> Contents:
-    """Reads only headers, and leaves `source` after what they describe."""
-    head = source.read(min(max(source.end - source.start, 0), 32), "the header")
-    source.seek(source.start)
+def is_index(source: Source) -> bool:
+    head = source.head()
+    return shards.is_index(head) and not tensors.is_start(head)
+
+
+def contents(source: Source, wanted: Container[str] | None = None) -> Contents:
+    """Reads only headers, and leaves `source` after what they describe.
+
+    The entry of a name that is not `wanted` may be None.
+    """
+    head = source.head()
     if tensors.is_start(head):  # First, since its header's length may equal MXNet's magic number.
         return tensors.read(source)
     if head.startswith(params.MAGIC):
@@ -31,7 +38,7 @@ def contents(source: Source) -> Contents:
     if head.startswith(npy.MAGIC):
         return npy.read(source)
     if head.startswith(npz.MAGICS):
-        found = npz.read(source)
+        found = npz.read(source, wanted)
         source.seek(source.end)
         return found
     if not head:
@@ -41,9 +48,10 @@ def contents(source: Source) -> Contents:
             raise source.error(f"is {kind}")
     if any(magic.startswith(head) for magic in _MAGICS):
         raise source.error(f"is truncated: it ends at byte {source.end}, in its header")
+    is_json = (source.path or "").endswith(".json") and not shards.is_index(head)
     raise source.error(
         f"is not a params, npy, npz or safetensors file: it has {head[:16]!r} at byte "
-        f"{source.start}"
+        f"{source.start}" + (". A checkpoint's index must start with '{'." if is_json else "")
     )
 
 

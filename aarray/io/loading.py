@@ -1,4 +1,4 @@
-"""`load`."""
+"""`load` and `load_metadata`."""
 
 from __future__ import annotations
 
@@ -6,47 +6,119 @@ import io
 import mmap as memory_maps
 import operator
 import os
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Any, Literal, TypeAlias
 
 import aarray_engine as engine
 from aarray.core import host
 from aarray.core.devices import as_device
-from aarray.io import building, files, formats, npz
-from aarray.io.source import PIECE_BYTES, Contents, Progress, Source, shown
+from aarray.io import building, files, formats, npz, shards
+from aarray.io.source import PIECE_BYTES, Contents, Entry, Progress, Source, Unloadable, shown
+
+#: A path, the bytes of a file, or an open binary file.
+Readable: TypeAlias = "str | os.PathLike[Any] | bytes | bytearray | memoryview | IO[bytes]"
 
 _RANDOM_ACCESS = ("readinto", "seek", "tell")
+_COPY_ON_WRITE = ("copy_on_write", "c")
+_MAX_LISTED = 5
 
 
 def load(
-    source: str | os.PathLike[Any] | bytes | bytearray | memoryview | IO[bytes],
+    source: Readable,
     device: str | None = None,
-    mmap: bool = False,
+    mmap: bool | Literal["r", "copy_on_write", "c"] = False,
     max_bytes: int | None = None,
+    *,
+    names: Iterable[str] | None = None,
 ) -> engine.Task[Any]:
-    """Read a params, npy, npz or safetensors file. Gives a dict, a list or, for npy, an array.
+    """Read a params, npy, npz or safetensors file, or a sharded checkpoint.
 
-    `mmap` gives read-only arrays on the file's own pages. `max_bytes` bounds what compressed
-    members unpack to, and defaults to the machine's memory.
+    The content decides the format, and nothing is ever unpickled. float8 values load as bfloat16,
+    which holds them exactly.
+
+    Parameters
+    ----------
+    source
+        A path, bytes or a binary file. A sharded checkpoint is given by the path of its
+        `model.safetensors.index.json`, or of its folder.
+    device
+        Where the arrays are put. By default, the task's default device.
+    mmap
+        True or "r" gives read-only arrays on the file's own pages. "copy_on_write" or "c" gives
+        writable ones, and a write leaves the file alone.
+    max_bytes
+        The most that compressed members may unpack to. By default, the machine's memory.
+    names
+        The arrays to read, in the order of the result. Other members are not read, and shards
+        that hold none of these are not opened.
+
+    Returns
+    -------
+    Task
+        It gives a dict of arrays by name, a list if they have no names, or for npy one array.
+
+    Raises
+    ------
+    FormatError
+        At the wait, if the file is damaged or of another kind, or if a member that is asked for
+        holds something that no array can, such as strings.
+    ValueError
+        At the wait, if the file lacks one of `names`, or cannot be mapped.
+    OSError
+        At the wait, if the file or a shard cannot be opened.
+
+    Examples
+    --------
+    >>> weights = await aa.load("model.safetensors.index.json", names=["lm_head.weight"])
     """
-    return engine.transfer("load", Load(source, device, mmap, max_bytes))
+    return engine.transfer("load", Load(source, device, mmap, max_bytes, names))
+
+
+def load_metadata(source: Readable) -> engine.Task[dict[str, str]]:
+    """Read the text that a safetensors file keeps beside its arrays, and none of the arrays.
+
+    Parameters
+    ----------
+    source
+        What `load` takes. A sharded checkpoint gives its shards' metadata, without the keys on
+        which they differ.
+
+    Returns
+    -------
+    Task
+        It gives a dict of strings, which is empty for a file that has no metadata.
+
+    Raises
+    ------
+    FormatError
+        At the wait, if the file is damaged or of another kind.
+    """
+    return engine.transfer("load_metadata", _LoadMetadata(source, "cpu"))
 
 
 class Load(engine.Transfer):
     progress: Progress | None = None
-    #: The file's, once it has been read.
+    #: These three are known once the files have been opened.
     metadata: dict[str, str] | None = None
+    file_bytes = 0
+    has_float8 = False
 
     def __init__(
-        self, source: Any, device: Any = None, mmap: bool = False, max_bytes: Any = None
+        self,
+        source: Any,
+        device: Any = None,
+        mmap: Any = False,
+        max_bytes: Any = None,
+        names: Any = None,
     ) -> None:
         self._device = as_device(device, "load")
-        self._maps = bool(mmap)
+        self._access = _as_access(mmap)
         if mmap and self._device != "cpu":
-            raise ValueError(f"load: mmap=True gives arrays on 'cpu', not on {self._device!r}")
+            raise ValueError(f"load: mmap={mmap!r} gives arrays on 'cpu', not on {self._device!r}")
+        self._names = None if names is None else as_names("load", names)
         self._max_bytes = None if max_bytes is None else _as_limit(max_bytes)
-        self._path = files.as_path("load", source)
+        self._path = files.as_path("load", source, may_be_folder=True)
         if isinstance(source, bytearray | memoryview):
             host.warn_of_copy("load", memoryview(source).nbytes, "Pass bytes, which cannot change.")
             source = bytes(source)
@@ -58,55 +130,153 @@ class Load(engine.Transfer):
             if mmap and not isinstance(getattr(source, "raw", source), io.FileIO):
                 kind = type(source).__name__
                 raise ValueError(
-                    f"load: mmap=True needs a path, bytes or a file on disk, not {kind}"
+                    f"load: mmap={mmap!r} needs a path, bytes or a file on disk, not {kind}"
                 )
             self.file, self.is_exclusive = id(source), True  # It has one position.
 
     def locate(self) -> Hashable:
         assert self._path is not None
-        return files.identity(self._path)
+        is_folder = os.path.isdir(self._path)
+        return files.identity(os.path.join(self._path, shards.WHOLE) if is_folder else self._path)
 
     def run(self) -> object:
-        with self.opened() as source:
-            found = formats.contents(source)
-            end, self.metadata = source.position, found.metadata
-            self._require_room(source, found)
-            builder = building.Builder(source, self._device, self._mapping(source), self.progress)
-            arrays = []
-            for at, name in enumerate(found.names or range(len(found.entries))):
-                entry, found.entries[at] = found.entries[at], None  # Freed as the arrays grow.
-                arrays.append(entry and builder.array(entry, f"array {shown(name)}"))
-            source.seek(end)
-        if found.names is not None:
-            return dict(zip(found.names, arrays, strict=True))
-        return arrays[0] if found.format == "npy" else arrays
+        named: dict[str, Any] = {}
+        with closing(self.headers()) as headers:
+            for source, found in headers:
+                arrays = self._arrays(source, found)
+                if found.names is None:
+                    return arrays[0] if found.format == "npy" else arrays
+                named.update(zip(found.names, arrays, strict=True))
+        return named if self._names is None else {name: named[name] for name in self._names}
+
+    def headers(self) -> Generator[tuple[Source, Contents]]:
+        """Each file while it is open, with the members that are wanted of it."""
+        with self._opened() as source:
+            if not formats.is_index(source):
+                found = _selected(source, formats.contents(source, self._names), self._names)
+                self.metadata, self.file_bytes = found.metadata, source.end - source.start
+                yield source, found
+                return
+            index = shards.read_index(source)
+            if self._names is None:
+                self._names = dict.fromkeys(index)
+            _require_names(source, self._names, index)
+            groups = shards.grouped(source, index, self._names)
+        self.file_bytes, metadata = sum(map(os.path.getsize, groups)), []
+        for path, names in groups.items():
+            with open(path, "rb") as file:
+                shard = Source(f"load: the shard {path!r}", file, path)
+                found = formats.contents(shard)
+                if found.format != "safetensors":
+                    raise shard.error(f"is in the format {found.format}, not safetensors")
+                held = set(found.names or ())
+                if lacking := [name for name in names if name not in held]:
+                    raise shard.error(f"lacks {_listed(lacking)}, which the index puts there")
+                metadata.append(found.metadata)
+                yield shard, _selected(shard, found, set(names))
+        self.metadata = shards.agreed(metadata)
 
     @contextmanager
-    def opened(self) -> Iterator[Source]:
+    def _opened(self) -> Iterator[Source]:
         if self._path is not None:
-            with open(self._path, "rb") as file:
-                yield _source(f"load: {self._path!r}", file, self._path)
+            path = shards.file_in(self._path) if os.path.isdir(self._path) else self._path
+            with open(path, "rb") as file:
+                yield _source(f"load: {path!r}", file, path)
         elif isinstance(self._given, bytes):
             yield Source("load: the data", io.BytesIO(self._given))
         else:
             yield _source("load: the file", self._given, None)
 
-    def _require_room(self, source: Source, found: Contents) -> None:
-        needed = npz.unpacked_bytes(found)
-        needed += sum(building.implied_bytes(entry) for entry in found.entries if entry)
+    def _arrays(self, source: Source, found: Contents) -> list[Any]:
+        end, entries = source.position, _loadable(source, found)
+        found.entries.clear()
+        self._require_room(source, [entry for entry in entries if entry])
+        self.has_float8 |= any(entry.sections[0].is_float8 for entry in entries if entry)
+        builder = building.Builder(source, self._device, self._mapping(source), self.progress)
+        arrays = []
+        for at, name in enumerate(found.names or range(len(entries))):
+            entry, entries[at] = entries[at], None  # Freed as the arrays grow.
+            arrays.append(entry and builder.array(entry, f"array {shown(name)}"))
+        source.seek(end)
+        return arrays
+
+    def _require_room(self, source: Source, entries: list[Entry]) -> None:
+        needed = npz.unpacked_bytes(entries) + sum(map(building.implied_bytes, entries))
         if needed:
             limit = engine.usable_memory() if self._max_bytes is None else self._max_bytes
             if needed > limit:
                 raise source.error(f"unpacks to {needed} bytes, more than max_bytes={limit}")
 
     def _mapping(self, source: Source) -> Any:
-        if not self._maps:
+        if self._access is None:
             return None
-        if isinstance(self._given, bytes):
-            return self._given
+        if isinstance(self._given, bytes):  # Only a copy of them can be written to.
+            return self._given if self._access == memory_maps.ACCESS_READ else None
         if isinstance(source.file, io.BytesIO):
-            raise ValueError(f"{source.label} is a stream, so mmap=True cannot share it")
-        return memory_maps.mmap(source.file.fileno(), 0, access=memory_maps.ACCESS_READ)
+            raise ValueError(f"{source.label} is a stream, so mmap cannot share it")
+        return memory_maps.mmap(source.file.fileno(), 0, access=self._access)
+
+
+class _LoadMetadata(Load):
+    def run(self) -> dict[str, str]:
+        for source, _ in self.headers():
+            source.seek(source.start)  # So that a load of the same open file can follow.
+        return self.metadata or {}
+
+
+def _selected(source: Source, found: Contents, names: Collection[str] | None) -> Contents:
+    """Only the members called `names`, still in the order in which they lie."""
+    if names is None:
+        return found
+    if found.names is None:
+        raise ValueError(f"{source.label} has no names for its arrays. Load it without names=.")
+    entries = dict(zip(found.names, found.entries, strict=True))
+    _require_names(source, names, entries)
+    kept = [name for name in entries if name in names]
+    return found._replace(entries=[entries[name] for name in kept], names=kept)
+
+
+def _require_names(source: Source, names: Iterable[str], held: Collection[str]) -> None:
+    if lacking := [name for name in names if name not in held]:
+        raise ValueError(f"{source.label} lacks {_listed(lacking)}. It has {_listed(list(held))}.")
+
+
+def _loadable(source: Source, found: Contents) -> list[Entry | None]:
+    entries = [entry for entry in found.entries if not isinstance(entry, Unloadable)]
+    for entry in found.entries:
+        if isinstance(entry, Unloadable):
+            remedy = " Choose the other members with names=[...]; `aarray inspect` lists them."
+            raise source.error(f"{entry.problem}.{remedy if found.names else ''}")
+    return entries
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MAX_LISTED
+    first = ", ".join(map(shown, names[:_MAX_LISTED])) or "no arrays"
+    return first + (f" and {more} more" if more > 0 else "")
+
+
+def as_names(call: str, given: Any) -> dict[str, None]:
+    """The names in order, each once."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TypeError(f"{call}: names must be a list of strings, not {shown(given)}")
+    names = list(given)
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"{call}: a name must be a string, not {shown(name)}")
+    return dict.fromkeys(names)
+
+
+def _as_access(mmap: Any) -> int | None:
+    if mmap in _COPY_ON_WRITE:
+        return memory_maps.ACCESS_COPY
+    if mmap and isinstance(mmap, str) and mmap != "r":
+        engine.warn(
+            f"load: mmap={mmap!r} is not a mode, and gives read-only arrays as True does. "
+            "'copy_on_write' gives writable ones. No mode writes to the file.",
+            RuntimeWarning,
+        )
+    return memory_maps.ACCESS_READ if mmap else None
 
 
 def _as_limit(given: Any) -> int:

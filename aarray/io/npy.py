@@ -13,7 +13,7 @@ from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot, little_endian
-from aarray.io.source import Contents, Entry, Section, Source, shown
+from aarray.io.source import Contents, Entry, Section, Source, Unloadable, shown
 from aarray.sparse.parts import DENSE
 
 MAGIC = b"\x93NUMPY"
@@ -26,8 +26,10 @@ _UNNAMED_PAIR = np.dtype("V2")
 def read(source: Source) -> Contents:
     header = raw_header(source, lambda count: source.read(count, "the header"), "the array")
     section = section_of(source, header, "the array")._replace(offset=source.position)
-    source.skip(section.nbytes, "the values")
-    return Contents("npy", [Entry(DENSE, section.shape, (section,))], None)
+    # A pickle's length is recorded nowhere.
+    nbytes = source.end - source.position if section.dtype.hasobject else section.nbytes
+    source.skip(nbytes, "the values")
+    return Contents("npy", [entry_of(section, nbytes, "the array")], None)
 
 
 def raw_header(source: Source, read: Callable[[int], bytes], what: str) -> bytes:
@@ -49,20 +51,26 @@ def section_of(source: Source, header: bytes, what: str) -> Section:
         raise source.error(f"is damaged: the header of {what} gives {shown(error)}") from None
     if dtype == _BFLOAT16:
         dtype = little_endian(dtypes.bfloat16())
-    elif dtype.hasobject:
-        raise source.error(f"holds Python objects in {what}, and aarray never unpickles")
-    elif dtype == _UNNAMED_PAIR:
-        raise source.error(
-            f"holds two-byte values of no dtype in {what}, as NumPy saves bfloat16. Read it with "
-            "np.load, and then .view(aa.bfloat16)."
-        )
-    else:
-        try:
-            dtypes.as_dtype(dtype, "load", any_order=True)
-        except TypeError:
-            raise source.error(f"holds {what} as {shown(dtype)}, which aarray lacks") from None
     source.require_shape(shape, dtype, what)
     return Section(shape, dtype, len(header), is_fortran)
+
+
+def entry_of(section: Section, nbytes: int, what: str) -> Entry | Unloadable:
+    dtype = section.dtype
+    try:
+        dtypes.as_dtype(dtype, "load", any_order=True)
+    except TypeError:
+        if dtype.hasobject:
+            problem = f"holds Python objects in {what}, and aarray never unpickles"
+        elif dtype == _UNNAMED_PAIR:
+            problem = (
+                f"holds two-byte values of no dtype in {what}, as NumPy saves bfloat16. Read it "
+                "with np.load, and then .view(aa.bfloat16)"
+            )
+        else:
+            problem = f"holds {what} as {shown(dtype)}, which aarray lacks"
+        return Unloadable(problem, nbytes, section.shape, str(dtype))
+    return Entry(DENSE, section.shape, (section,))
 
 
 @functools.lru_cache(256)

@@ -9,7 +9,7 @@ import math
 import os
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,8 +21,8 @@ from aarray.core.geometry import MAX_DIMENSIONS, Shape
 from aarray.io import npy
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot
-from aarray.io.source import Contents, Entry, Section, Source, shown
-from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE
+from aarray.io.source import Contents, Entry, Section, Source, Unloadable, shown
+from aarray.sparse.parts import CSR, ROW_SPARSE
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -96,15 +96,31 @@ class _Member:
         with self.open() as file:
             section = npy.section_of(self._source, self.header(file), str(self))
         # With bytes left over, the checksum would never be compared.
-        if section.offset + section.nbytes != self.info.file_size:
+        if section.offset + section.nbytes != self.info.file_size and not section.dtype.hasobject:
             raise self._source.error(
                 f"is damaged: the header of {self} claims {section.nbytes} bytes of values, but it "
                 f"holds {self.info.file_size - section.offset}"
             )
         return section._replace(member=self)
 
+    def obstacle(self) -> str | None:
+        """Why not even its header can be read."""
+        if not self.info.filename.endswith(".npy"):
+            return f"has the {self}, which is not an array"
+        if self.info.compress_type not in (_STORED, _DEFLATED):
+            return f"compresses {self} by method {self.info.compress_type}, not deflate"
+        return None
+
+    def entry(self) -> Entry | Unloadable:
+        if (problem := self.obstacle()) is not None:
+            return Unloadable(problem, self.info.file_size)
+        section = self.section()
+        return npy.entry_of(section, self.info.file_size - section.offset, str(self))
+
     def text(self) -> str | None:
         """A short text, if that is what it holds. NumPy cannot parse MXNet's header for one."""
+        if self.obstacle():
+            return None
         with self.open() as file:
             if not _TEXT_DTYPE.search(self.header(file)):
                 return None
@@ -112,6 +128,8 @@ class _Member:
             return text
 
     def shape(self) -> Shape:
+        if (problem := self.obstacle()) is not None:
+            raise self._source.error(problem)
         section = self.section()
         shape = section.shape
         if section.dtype.kind not in "iu" or len(shape) != 1 or shape[0] > MAX_DIMENSIONS:
@@ -121,31 +139,39 @@ class _Member:
         return tuple(np.frombuffer(data, section.dtype, offset=section.offset).tolist())
 
 
-def read(source: Source) -> Contents:
+def read(source: Source, wanted: Container[str] | None) -> Contents:
     members = _members(source)
-    sparse: dict[str, tuple[str, Entry]] = {}  # By the member that gives it its place.
+    sparse: dict[str, tuple[str, str, str]] = {}  # By the member that gives it its place.
     used: set[str] = set()
     for name, member in members.items():
         folder, slash, last = name.rpartition("/")
         is_marker = last == "format" and f"{folder}{slash}shape" in members
-        if is_marker and (form := member.text()) is not None:
-            sparse[name] = folder, _sparse(source, members, folder + slash, form)
-            used.update(folder + slash + x for x in (*_PARTS[form], "shape", "_is_array"))
+        if is_marker and (form := member.text() or "") in _PARTS:
+            sparse[name] = folder, folder + slash, form
+            parts = (*_stored(form), "shape", "_is_array")
+            used.update(folder + slash + x for x in parts)
     names: list[str] = []
-    entries: list[Entry | None] = []
+    entries: list[Entry | Unloadable | None] = []
     for name, member in members.items():
-        if name in sparse:
-            names.append(sparse[name][0])
-            entries.append(sparse[name][1])
-        elif name not in used:
-            section = member.section()
-            names.append(name)
-            entries.append(Entry(DENSE, section.shape, (section,)))
+        if name in used:
+            continue
+        names.append(sparse[name][0] if name in sparse else name)
+        if wanted is not None and names[-1] not in wanted:
+            entries.append(None)
+        elif name in sparse:
+            entries.append(_sparse(source, members, *sparse[name][1:]))
+        else:
+            entries.append(member.entry())
     return Contents("npz", entries, names)
 
 
-def unpacked_bytes(contents: Contents) -> int:
-    members = (section.member for entry in contents.entries if entry for section in entry.sections)
+def _stored(form: str) -> tuple[str, ...]:
+    """SciPy keeps `coords` in place of `row` and `col`, unless the array has two axes."""
+    return (*_PARTS[form], "coords") if form == "coo" else _PARTS[form]
+
+
+def unpacked_bytes(entries: Iterable[Entry]) -> int:
+    members = (section.member for entry in entries for section in entry.sections)
     infos = (member.info for member in members if isinstance(member, _Member))
     return sum(info.file_size for info in infos if info.compress_type != _STORED)
 
@@ -166,42 +192,49 @@ def _members(source: Source) -> dict[str, _Member]:
     if len({info.header_offset for info in archive.infolist()}) < len(archive.infolist()):
         raise source.error("is damaged: its directory puts two members at the same byte")
     members, packed = {}, 0
+    others = {name for name in archive.namelist() if not name.endswith(".npy")}
     for info in archive.infolist():
         member = _Member(source, archive, info)
         if info.filename.endswith("/") and not info.file_size:
             continue
         if info.filename.endswith("/data.pkl"):
             raise source.error("is a PyTorch checkpoint, and aarray never unpickles")
-        if not info.filename.endswith(".npy"):
-            raise source.error(f"is a zip, but not one of arrays: it has the {member}")
-        if info.compress_type not in (_STORED, _DEFLATED):
-            raise source.error(f"compresses {member} by method {info.compress_type}, not deflate")
         packed += info.compress_size  # A sum, since members that overlap could multiply the size.
         ratio = 1 if info.compress_type == _STORED else _MAX_DEFLATE_RATIO
         if (
             packed > source.end - source.start
             or info.header_offset > source.end - info.compress_size
-            or info.file_size > info.compress_size * ratio
+            or (info.file_size > info.compress_size * ratio and not member.obstacle())
         ):
             raise source.error(
                 f"is damaged: {member} claims more than the file holds, {info.file_size} bytes "
                 f"packed into {info.compress_size} at byte {info.header_offset}"
             )
-        members[info.filename.removesuffix(".npy")] = member
+        name = info.filename.removesuffix(".npy")
+        members[info.filename if name in others else name] = member
+    if members and not any(x.info.filename.endswith(".npy") for x in members.values()):
+        some = next(iter(members.values()))
+        raise source.error(f"is a zip, but not one of arrays: it has the {some}")
     return members
 
 
-def _sparse(source: Source, members: dict[str, _Member], prefix: str, form: str) -> Entry:
+def _sparse(
+    source: Source, members: dict[str, _Member], prefix: str, form: str
+) -> Entry | Unloadable:
     what = f"sparse array {shown(prefix[:-1])}"
-    if form not in _PARTS:
-        raise source.error(f"has the unknown format {shown(form)} for {what}")
     shape = members[prefix + "shape"].shape()
     if form != ROW_SPARSE and len(shape) != 2:
-        raise source.error(f"gives {what} the shape {shown(shape)}, but csr arrays have two axes")
+        stored = (members.get(prefix + part) for part in _stored(form))
+        problem = f"gives {what} the shape {shown(shape)}, but csr arrays have two axes"
+        return Unloadable(problem, sum(x.info.file_size for x in stored if x), shape)
+    sections: list[Section] = []
     for part in _PARTS[form]:
         if prefix + part not in members:
             raise source.error(f"is damaged: {what} has no member {shown(prefix + part + '.npy')}")
-    sections = [members[prefix + part].section() for part in _PARTS[form]]
+        entry = members[prefix + part].entry()
+        if isinstance(entry, Unloadable):
+            return entry._replace(shape=shape)
+        sections += entry.sections
     source.require_shape(shape, sections[0].dtype, what)
     if form == ROW_SPARSE or (form == CSR and prefix):
         return Entry(form, shape, sections)

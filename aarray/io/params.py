@@ -10,7 +10,7 @@ from aarray.core.dtypes import INT64, DType
 from aarray.core.geometry import MAX_DIMENSIONS, Shape
 from aarray.io.files import Sink
 from aarray.io.snapshot import Snapshot, little_endian
-from aarray.io.source import Contents, Entry, Source, shown
+from aarray.io.source import Contents, Entry, Source, Unloadable, shown
 from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE
 
 MAGIC = struct.pack("<Q", 0x112)
@@ -30,7 +30,9 @@ _SMALLEST_RECORD = 4
 def read(source: Source) -> Contents:
     _, _, count = struct.unpack("<3Q", source.read(24, "the header"))
     source.require(count * _SMALLEST_RECORD, f"{count} arrays")
-    entries = [_record(source, f"array {at}") for at in range(count)]
+    entries: list[Entry | Unloadable | None] = [
+        _record(source, f"array {at}") for at in range(count)
+    ]
     named = _size(source, "the number of names")
     if named not in (0, count):
         raise source.error(

@@ -16,29 +16,61 @@ from aarray.io.snapshot import Snapshot
 from aarray.io.source import Progress, shown
 
 if TYPE_CHECKING:
-    from aarray.array import Array
+    from aarray.core.quantized import QuantizedWeight
+    from aarray.core.types import ArrayLike, SupportsDLPack
 
 
 def save(
     target: str | os.PathLike[Any] | IO[bytes],
-    arrays: Mapping[str, Any] | Sequence[Any] | Array | np.ndarray[Any, Any],
+    arrays: Mapping[str, ArrayLike | SupportsDLPack | QuantizedWeight]
+    | Sequence[ArrayLike | SupportsDLPack]
+    | SupportsDLPack
+    | np.generic,
     format: str | None = None,
+    *,
+    metadata: Mapping[str, str] | None = None,
 ) -> engine.Task[None]:
     """Write a dict, a list or one array, with the values that they have at this call.
 
-    `format` is "params", "v2", "v3", "npz", "npy" or "safetensors", and defaults to the suffix.
-    A path is replaced atomically and durably.
+    Parameters
+    ----------
+    target
+        A path, which is replaced atomically and durably, or a binary file, which is written in
+        place and left open.
+    arrays
+        Arrays by name, a list of them, or one. Those of NumPy, PyTorch and other libraries with
+        DLPack are copied at the call.
+    format
+        "params", "v2", "v3", "npz", "npy" or "safetensors". By default, the target's suffix.
+    metadata
+        Text by name, for a safetensors file. `load_metadata` reads it.
+
+    Returns
+    -------
+    Task
+        It ends when the file is complete. Cancelling a wait for it does not stop the save.
+
+    Raises
+    ------
+    ValueError
+        At the call, if the format is unknown or cannot hold the arrays or the metadata.
+    TypeError
+        At the call, if a name or the metadata is not text, or a value is not an array.
+    OSError
+        At the wait, if the file cannot be written or replaced.
+
+    Examples
+    --------
+    >>> await aa.save("model.safetensors", {"w": aa.ones(3)}, metadata={"step": "100"})
     """
-    return engine.transfer("save", Save(target, arrays, format))
+    return engine.transfer("save", Save(target, arrays, format, metadata))
 
 
 class Save(engine.Transfer):
     is_save = True
     progress: Progress | None = None
 
-    def __init__(
-        self, target: Any, arrays: Any, format: str | None, metadata: dict[str, str] | None = None
-    ) -> None:
+    def __init__(self, target: Any, arrays: Any, format: str | None, metadata: Any = None) -> None:
         self._target = target
         self._path = files.as_path("save", target)
         if self._path is None:
@@ -46,6 +78,7 @@ class Save(engine.Transfer):
             self.file = id(target)
         format = chosen_format(self._path or getattr(target, "name", None), format)
         self._writer = formats.WRITERS[format]
+        metadata = None if metadata is None else _as_metadata(metadata, format)
         self._snapshot = snapshot = _snapshot(arrays)
         snapshot.metadata = metadata
         if (refusal := self._writer.refusal(snapshot)) is not None:
@@ -92,18 +125,38 @@ def chosen_format(name: object, format: object) -> str:
     return format
 
 
+def _as_metadata(given: Any, format: str) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"save: metadata must be a dict of strings, not {type(given).__name__}")
+    if given and format != "safetensors":
+        raise ValueError(f"save: the format {format!r} cannot hold metadata. Use 'safetensors'.")
+    for key, value in given.items():
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise TypeError(
+                f"save: metadata holds only strings, not {shown(key)}: {shown(value)}. Use str or "
+                "json.dumps."
+            )
+        _require_utf8("the metadata", key + value)
+    return dict(given)
+
+
+def _require_utf8(what: str, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        odd = text[error.start]
+        raise ValueError(f"save: {what} has {odd!r}, which UTF-8 cannot encode") from None
+
+
 def _snapshot(arrays: Any) -> Snapshot:
     if isinstance(arrays, Mapping):
         arrays = quantized.split("save", arrays)
         names, values = list(arrays), list(arrays.values())
         try:
-            "".join(names).encode()
+            _require_utf8("a name", "".join(names))
         except TypeError:
             odd = next(name for name in names if not isinstance(name, str))
             raise TypeError(f"save: names must be strings, not {odd!r}") from None
-        except UnicodeEncodeError as error:
-            odd = error.object[error.start]
-            raise ValueError(f"save: a name has {odd!r}, which UTF-8 cannot encode") from None
     elif type(arrays) is quantized.QuantizedWeight:
         raise TypeError('save: a QuantizedWeight needs a name. Save {"weight": weight}.')
     elif isinstance(arrays, list | tuple):

@@ -24,6 +24,7 @@ Progress = Callable[[int], None]
 
 _MAX_BYTES = 2**63 - 1
 _MAX_SHOWN = 80
+_HEAD_BYTES = 256
 
 
 class Member(Protocol):
@@ -49,6 +50,10 @@ class Section(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def is_float8(self) -> bool:
+        return self.dtype.itemsize == 1 and self.dtype.kind not in "biu"
+
 
 class Entry(NamedTuple):
     """A stored array. Its sections are the values and then any indices, in constructors' order."""
@@ -60,9 +65,19 @@ class Entry(NamedTuple):
     scipy_format: str | None = None
 
 
+class Unloadable(NamedTuple):
+    """A valid member that no array can hold. It is an error only for whoever asks for it."""
+
+    #: Continues a sentence that starts with the file's name.
+    problem: str
+    nbytes: int
+    shape: Shape | None = None
+    dtype: str | None = None
+
+
 class Contents(NamedTuple):
     format: str
-    entries: list[Entry | None]
+    entries: list[Entry | Unloadable | None]
     names: list[str] | None  # None for a list, or for the one array of an npy file.
     metadata: dict[str, str] | None = None  # Only safetensors has any.
 
@@ -85,6 +100,12 @@ class Source:
     def seek(self, position: int) -> None:
         self.file.seek(position)
         self.position = position
+
+    def head(self) -> bytes:
+        """The first bytes, which tell the format."""
+        head = self.read(min(max(self.end - self.start, 0), _HEAD_BYTES), "the header")
+        self.seek(self.start)
+        return head
 
     def require(self, count: int, what: str) -> None:
         if count > self.end - self.position:

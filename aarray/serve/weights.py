@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import aarray_engine as engine
 from aarray import io
 from aarray.core import capture, host, quantized, recording
 from aarray.core.handle import is_array
 from aarray.core.quantized import QuantizedWeight
+from aarray.io.loading import as_names
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
 from aarray.plan.arguments import FrozenArrays
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, SupportsDLPack
+    from aarray.io.loading import Readable
+
+#: Weights by name.
+Named: TypeAlias = "Mapping[str, ArrayLike | SupportsDLPack | QuantizedWeight]"
 
 _MAX_LISTED = 10
 
@@ -40,9 +46,30 @@ class Snapshot(FrozenArrays):
 
 
 class Weights:
-    """Holds named arrays, with no copy. A reload replaces them, and never writes to them."""
+    """A model's arrays by name, which can be replaced all at once while requests go on.
 
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    Each request takes a `snapshot`. A reload replaces the arrays, and never writes to them.
+
+    Parameters
+    ----------
+    arrays
+        The first generation. aarray's arrays and quantised weights are held with no copy. Those
+        of other libraries, such as a PyTorch module's `state_dict()`, are copied.
+
+    Raises
+    ------
+    TypeError
+        If `arrays` is not a mapping from strings to arrays.
+
+    Examples
+    --------
+    >>> weights = aa.serve.Weights(await aa.load("checkpoint"))
+    >>> y = x @ weights.snapshot()["w"]
+    >>> await weights.reload("checkpoint")
+    1
+    """
+
+    def __init__(self, arrays: Named) -> None:
         if not isinstance(arrays, Mapping):
             raise TypeError(f"Weights: expected arrays by name, not {type(arrays).__name__}")
         arrays = dict(arrays)
@@ -61,24 +88,45 @@ class Weights:
         capture.refuse("taking a snapshot", "Take it outside, and pass it as an argument.")
         return self._current
 
-    def reload(self, source: Any) -> engine.Task[int]:
-        """Swap in a file's arrays, or copies of a mapping's: all or none. Gives the generation.
+    def reload(
+        self, source: Readable | Named, *, names: Iterable[str] | None = None
+    ) -> engine.Task[int]:
+        """Swap in new arrays, all or none.
 
-        Names, shapes, dtypes and storage types must be those of the present arrays.
+        Parameters
+        ----------
+        source
+            What `aa.load` takes, which includes a sharded checkpoint's index or folder. Or a
+            mapping, whose arrays are copied as of this call.
+        names
+            The members to take, if `source` has others too.
+
+        Returns
+        -------
+        Task
+            It gives the new generation, once snapshots have the new arrays.
+
+        Raises
+        ------
+        ValueError
+            If the names, shapes, dtypes or storage types are not those of the present arrays.
+            For a file it is raised at the wait, as the errors of `aa.load` are.
         """
+        wanted = None if names is None else as_names("reload", names)
         with engine.admitted("reload"):
             if isinstance(source, Mapping):
-                loading = engine.completed(recording.paused(self._copies, source))
+                # Once, since a lazy mapping may give another view at each look-up.
+                taken = {name: source[name] for name in source if wanted is None or name in wanted}
+                loading = engine.completed(recording.paused(self._copies, taken))
             else:
-                loading = io.load(source, "cpu")
+                loading = io.load(source, "cpu", names=wanted)
             # A plain function would block the loop in serial mode, where it runs at the call.
             swap = self._swap_in_thread if engine.running_loop() is None else self._swap_on_loop
             return engine.push(partial(swap, loading), writes=[self._turn], name="reload")
 
     def _copies(self, source: Mapping[str, Any]) -> dict[str, Array]:
         """A trainer may go on writing to the arrays that it passed."""
-        # A lazy mapping may give another view at each look-up.
-        source = quantized.split("reload", dict(source))
+        source = quantized.split("reload", source)
         arrays = _as_arrays("reload", source)
         _require_match(self._arrays, arrays)
         return {name: copying.copy(x) if x is source[name] else x for name, x in arrays.items()}

@@ -52,6 +52,10 @@ def with_directory_size(data, size):
     return patched(data, data.rindex(b"PK\1\2") + 24, struct.pack("<I", size))
 
 
+def tensors(header):
+    return struct.pack("<Q", len(header)) + header.encode() + b"\0"
+
+
 CASES = {
     "is empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n",
@@ -93,10 +97,16 @@ CASES = {
     "not a valid bsr": scipy_like(format=b"bsr", data=np.ones((2, 1, 1)), indices=[0, 7]),
     "more than max_bytes": scipy_like("m/", shape=[2**50, 2], indptr=np.zeros(0, int)),
     "8000 bytes are needed for the header": struct.pack("<Q", 8000) + b'{"a":',
-    "safetensors reports": struct.pack("<Q", 72)
+    "8589934592 bytes are needed for the values of array 'a'": struct.pack("<Q", 72)
     + b'{"a":{"dtype":"U8","shape":[8589934592],"data_offsets":[0,8589934592]}} ',
-    "as F8_E5M2": struct.pack("<Q", 58)
-    + b'{"a":{"dtype":"F8_E5M2","shape":[1],"data_offsets":[0,1]}}\0',
+    "as 'F4'.*names=": tensors('{"a":{"dtype":"F4","shape":[2],"data_offsets":[0,1]}}'),
+    "header is not JSON": tensors('{"a":'),
+    "not a JSON object": tensors(" " * 300 + "[]"),
+    "not text by name": tensors('{"__metadata__":{"step":1}}'),
+    "describes array 'a'": tensors('{"a":{"dtype":"U8","shape":[true],"data_offsets":[0,1]}}'),
+    "starts at offset 1": tensors('{"a":{"dtype":"U8","shape":[0],"data_offsets":[1,1]}}'),
+    "has 2 bytes, but U8": tensors('{"a":{"dtype":"U8","shape":[1],"data_offsets":[0,2]}}'),
+    "end at byte 10, but it goes on": tensors("{}"),
 }
 
 
@@ -119,7 +129,7 @@ def test_a_file_that_shrinks_during_the_load_is_truncated(two_thread_bytes, tmp_
     np.save(path := tmp_path / "x.npy", np.zeros(100_000))
     read = formats.contents
     monkeypatch.setattr(building, "_TWO_THREAD_BYTES", two_thread_bytes)
-    monkeypatch.setattr(formats, "contents", lambda x: (read(x), os.truncate(path, 500))[0])
+    monkeypatch.setattr(formats, "contents", lambda *x: (read(*x), os.truncate(path, 500))[0])
     with pytest.raises(aa.FormatError, match="is truncated"):
         load(path)
 

@@ -113,21 +113,21 @@ def test_safetensors_replaced_during_the_load_give_the_file_that_was_opened(tmp_
     path, other = tmp_path / "a", tmp_path / "b"
     path.write_bytes(saved({"old": VALUES}, "safetensors"))
     other.write_bytes(saved({"new": VALUES.T}, "safetensors"))
-    describe = tensors._described
+    describe = tensors.read
 
     def replace_first(*arguments):
         if sys.platform != "win32":  # There an open file cannot be replaced.
             os.replace(other, path)
         return describe(*arguments)
 
-    monkeypatch.setattr(tensors, "_described", replace_first)
+    monkeypatch.setattr(tensors, "read", replace_first)
     assert_same(load(path)["old"], VALUES)
 
 
-def test_a_missing_extra_is_named(monkeypatch):
+def test_safetensors_bytes_need_neither_the_package_nor_a_temporary_folder(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(ImportError, match=r"aarray\[safetensors\]"):
-        load(saved({"x": VALUES}, "safetensors"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert_same(load(saved({"x": VALUES}, "safetensors"))["x"], VALUES)
 
 
 def test_one_open_file_serves_several_calls_in_order():
@@ -269,3 +269,22 @@ class Upload:
 def test_mistakes_raise_at_the_call(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("mmap", ["copy_on_write", "c"])
+@pytest.mark.parametrize("format", ["params", "npz", "safetensors"])
+def test_copy_on_write_arrays_are_writable_and_leave_the_file_alone(format, mmap, tmp_path):
+    (path := tmp_path / "file").write_bytes(data := saved({"w": VALUES}, format))
+    for source in (path, data):
+        x = load(source, mmap=mmap)["w"]
+        x += 1
+        assert_same(x, VALUES + 1)
+        assert_same(load(source, mmap=True)["w"], VALUES)
+    assert path.read_bytes() == data
+
+
+def test_an_unknown_mmap_mode_warns_and_is_read_only():
+    with pytest.warns(RuntimeWarning, match=r"'r\+' is not a mode"):
+        x = load(saved(VALUES, "npy"), mmap="r+")
+    with pytest.raises(ValueError, match="read-only"):
+        x += 1

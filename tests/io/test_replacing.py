@@ -148,3 +148,24 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     aa.save(pipe, {"x": VALUES}, "npz")
     assert_same(load(pipe.read_bytes())["x"], VALUES)
     assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "cause"),
+    [("replace", errno.EBUSY, "mounted alone"), ("open", errno.EROFS, "its folder")],
+)
+def test_a_file_that_cannot_be_replaced_can_be_written_in_place(
+    call, code, cause, path, monkeypatch
+):
+    def refuse(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, call, refuse)
+        with pytest.raises(OSError, match=rf"cannot be replaced.*{cause}.*in place.*x\.npy") as got:
+            aa.save(path, VALUES).result()
+        assert got.value.errno == code
+        assert np.load(path).tolist() == [0]
+        with path.open("wb") as file:
+            aa.save(file, VALUES).result()
+    assert held(path) == VALUES.tolist()

@@ -1,4 +1,4 @@
 """Files have their own tests, in tests/io."""
 
 CASES = []
-NOT_OPERATORS = ["load", "save"]
+NOT_OPERATORS = ["load", "load_metadata", "save"]
