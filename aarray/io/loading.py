@@ -70,7 +70,10 @@ def load(
 
     Examples
     --------
-    >>> weights = await aa.load("model.safetensors.index.json", names=["lm_head.weight"])
+    >>> np.savez("data.npz", x=np.arange(3), classes=["cat", "dog"])
+    >>> loaded = await aa.load("data.npz", names=["x"])
+    >>> await loaded["x"].tolist()
+    [0, 1, 2]
     """
     return engine.transfer("load", Load(source, device, mmap, max_bytes, names))
 

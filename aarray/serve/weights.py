@@ -28,7 +28,15 @@ _MAX_LISTED = 10
 
 
 class Snapshot(FrozenArrays):
-    """The arrays of one generation, by name."""
+    """A read-only mapping of one generation's arrays. `Weights.snapshot` gives one.
+
+    Parameters
+    ----------
+    arrays
+        The arrays, by name.
+    generation
+        How many reloads came before them.
+    """
 
     __slots__ = ("_generation",)
 
@@ -38,6 +46,7 @@ class Snapshot(FrozenArrays):
 
     @property
     def generation(self) -> int:
+        """How many reloads came before these arrays."""
         capture.refuse("reading a snapshot's generation", "Read it outside.")
         return self._generation
 
@@ -63,10 +72,13 @@ class Weights:
 
     Examples
     --------
-    >>> weights = aa.serve.Weights(await aa.load("checkpoint"))
-    >>> y = x @ weights.snapshot()["w"]
-    >>> await weights.reload("checkpoint")
+    >>> weights = aa.serve.Weights({"w": aa.zeros(2)})
+    >>> before = weights.snapshot()
+    >>> await aa.save("model.safetensors", {"w": aa.ones(2)})
+    >>> await weights.reload("model.safetensors")
     1
+    >>> await before["w"].tolist(), await weights.snapshot()["w"].tolist()
+    ([0.0, 0.0], [1.0, 1.0])
     """
 
     def __init__(self, arrays: Named) -> None:
