@@ -5,6 +5,8 @@ import threading
 import numpy as np
 import pytest
 
+from tests.cuda import standin
+
 
 @pytest.fixture
 def cupy(sim):
@@ -118,3 +120,39 @@ def test_what_cupy_lets_pass(cupy):
     assert x.tolist() != [8, 8, 1, 2]
     assert cupy.linalg.inv(cupy.zeros((2, 2))).shape == (2, 2)
     assert cupy.asarray([-1.0, np.inf]).astype("u4").tolist() == [0, 2**32 - 1]
+
+
+def test_it_counts_the_copies_and_waits_that_cupy_hides(cupy):
+    x, halves = cupy.ones((4, 4)), cupy.ones((2, 3, 3), np.float16)
+    mask = x > 0
+
+    def cost(work):
+        with standin.counted() as counts:
+            work()
+        return counts.launches, counts.products, counts.waits
+
+    assert cost(lambda: cupy.exp(x, out=x)) == (1, 0, 0)
+    assert cost(lambda: cupy.exp(x[:], out=x[:])) == (2, 0, 0)
+    assert cost(lambda: x @ x.T) == (1, 1, 0)
+    assert cost(lambda: halves @ halves) == (4, 1, 0)
+    assert cost(lambda: x.__setitem__(mask, 0)) == (2, 0, 1)
+    assert cost(x.get) == (0, 0, 1)
+
+
+def test_a_product_with_one_result_rounds_its_terms(cupy):
+    a, b = (cupy.asarray(x, np.float16) for x in ([[300, 300]] * 2, [300, -300]))
+    assert (a @ b).tolist() == [0, 0]
+    assert np.isnan((a[0] @ b).item())
+
+
+@pytest.mark.parametrize("barrier", ["__syncthreads();", ""])
+def test_a_raw_kernel_needs_its_barriers(cupy, barrier):
+    code = f"""extern "C" __global__ void mirror(float* x) {{
+        __shared__ float all[64];
+        all[threadIdx.x] = __shfl_xor_sync(~0u, x[threadIdx.x], 1);
+        {barrier}
+        x[threadIdx.x] = all[63 - threadIdx.x];
+    }}"""
+    x = cupy.arange(64, dtype=np.float32)
+    cupy.RawKernel(code, "mirror")((1,), (64,), (x,))
+    assert (x.tolist() == [(63 - at) ^ 1 for at in range(64)]) == bool(barrier)

@@ -6,7 +6,18 @@ from types import ModuleType
 
 import numpy as np
 
-from tests.cuda.standin import arrays, exchange, functions, kernels, libraries, memory, simulator
+from tests.cuda.standin import (
+    arrays,
+    exchange,
+    functions,
+    kernels,
+    libraries,
+    memory,
+    products,
+    raw,
+    simulator,
+)
+from tests.cuda.standin.counting import counted as counted
 
 
 def _members(module, prefix, names):
@@ -20,6 +31,14 @@ MEMBERS = {
     **_members(arrays, "cupy", "ndarray"),
     **_members(exchange, "cupy", "from_dlpack"),
     **_members(kernels, "cupy", "ElementwiseKernel"),
+    **_members(raw, "cupy", "RawKernel"),
+    **_members(
+        products, "cupy.cuda.cublas", "gemmStridedBatchedEx setMathMode CUBLAS_GEMM_DEFAULT"
+    ),
+    **_members(products, "cupy.cuda.cublas", "CUBLAS_COMPUTE_32F CUBLAS_COMPUTE_64F"),
+    **_members(products, "cupy.cuda.cublas", "CUBLAS_OP_N CUBLAS_OP_T"),
+    **_members(products, "cupy.cuda.device", "get_cublas_handle"),
+    **_members(products, "cupy.cuda.runtime", "CUDA_R_16BF CUDA_R_16F CUDA_R_32F CUDA_R_64F"),
     **_members(memory, "cupy", "get_default_memory_pool"),
     **_members(memory, "cupy.cuda", "MemoryPointer UnownedMemory alloc alloc_pinned_memory"),
     **_members(memory, "cupy.cuda", "get_allocator using_allocator"),

@@ -273,7 +273,7 @@ def launch(name, function, arguments, options=None, *, writes=None, blocks=False
     touched = [x._block for x in arrays]
     hosts, host_options = mapped(lambda x: x._host, call)
     if blocks:
-        stream._launch(name, None, touched)
+        stream._launch(f"{name}'s count", None, touched)
         stream._wait(name)
     if isinstance(writes, tuple):
         written = [x._block for x in writes]

@@ -7,7 +7,7 @@ from inspect import Parameter, Signature
 
 import numpy as np
 
-from tests.cuda.standin import arrays, names
+from tests.cuda.standin import arrays, names, products
 from tests.cuda.standin.arrays import asarray, functions, launch, ndarray
 
 _ANY = Parameter.POSITIONAL_OR_KEYWORD
@@ -25,6 +25,7 @@ class ufunc:
         (out,) = outputs or (out if isinstance(out, tuple) else (out,))
         if not all(isinstance(x, ndarray) or np.isscalar(x) for x in inputs):
             raise TypeError(f"{self.name}: Unsupported type among {[*map(type, inputs)]}")
+        inputs = [x.copy() if _overlaps(x, out) else x for x in inputs]
         options = {"dtype": dtype, "casting": casting} | ({} if out is None else {"out": out})
         function = _power if self.name == "power" else self._numpy
         return launch(self.name, function, inputs, options, writes=out)
@@ -48,6 +49,12 @@ class ufunc:
         arrays.scatter(
             "add.at", lambda x, at, y: np.add.at(x, at, y.astype(x.dtype)), a, indices, b
         )
+
+
+def _overlaps(x, out):
+    """CuPy copies such an input, even if it is another view of the very same elements."""
+    is_other = isinstance(x, ndarray) and out is not None and x is not out
+    return is_other and np.may_share_memory(x._host, out._host)
 
 
 def _power(base, exponent, **options):
@@ -173,7 +180,10 @@ class errstate:
         _linalg_mode.reset(self._token)
 
 
-def copyto(dst, src, casting="same_kind"):
+def copyto(dst, src, casting="same_kind", where=None):
+    if where is not None:
+        launch("copy", np.copyto, (dst, src, casting, where), writes=dst)
+        return
     if isinstance(src, np.ndarray):
         if src.size != 1:
             raise ValueError("non-scalar numpy.ndarray cannot be used for copyto")
@@ -201,10 +211,6 @@ def _fill_diagonal(a, val):
     launch("fill_diagonal", np.fill_diagonal, (a, val), writes=a)
 
 
-def _matmul(*args, out=None):
-    return launch("matmul", np.matmul, args, {"out": out}, writes=out)
-
-
 functions.update({name: ufunc(name) for name in names.UFUNCS.split()})
 functions.update({name: getattr(np, name) for name in names.SHARED.split()})
 functions.update(
@@ -216,9 +222,14 @@ functions.update(
     broadcast_arrays=_broadcast_arrays,
     copyto=copyto,
     empty=lambda shape, dtype=float, order="C": ndarray(shape, dtype, order=order),
-    empty_like=lambda prototype, dtype=None: prototype.astype(dtype or prototype.dtype),
+    empty_like=lambda prototype, dtype=None: ndarray(
+        prototype.shape,
+        dtype or prototype.dtype,
+        None,
+        np.empty_like(prototype._host, dtype).strides,
+    ),
     fill_diagonal=_fill_diagonal,
-    matmul=_matmul,
+    matmul=products.matmul,
     may_share_memory=arrays.may_share_memory,
     min_scalar_type=np.min_scalar_type,
     ravel=lambda a: a.ravel(),

@@ -25,7 +25,7 @@ _UNARY = """fabs ceil floor trunc rint sqrt cbrt exp exp2 expm1 log log1p log2 l
     asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"""
 _BINARY = "pow fmod copysign atan2 hypot"
 _PREDICATES = "isinf isfinite signbit"
-_HALVES = """
+HALVES = """
 template <int digits, int least, int greatest> struct Half {
   float value;
   Half(double x) {
@@ -47,7 +47,7 @@ _C_TYPES = {"float32": "float", "float64": "double"} | {
 }
 
 
-def _mathematics():
+def mathematics():
     for kind, suffix in (("float", "f"), ("double", "")):
         for name in _UNARY.split():
             yield f"inline {kind} {name}({kind} x) {{ return __builtin_{name}{suffix}(x); }}"
@@ -59,7 +59,7 @@ def _mathematics():
 
 
 @functools.cache
-def _built(source):
+def built(source, *options):
     library = CACHE / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
     if not library.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -67,7 +67,7 @@ def _built(source):
         partial = CACHE / f"{uuid.uuid4()}.so"
         flags = ["-std=c++17", "-w", "-pipe", "-shared", "-fPIC", "-ffp-contract=off", "-xc++"]
         libraries = ["-nodefaultlibs", "-lm"]  # Linking the others takes half the time.
-        command = [COMPILER, *flags, "-", *libraries, "-o", partial]
+        command = [COMPILER, *options, *flags, "-", *libraries, "-o", partial]
         subprocess.run(command, input=source.encode(), check=True)
         os.replace(partial, library)
     return ctypes.CDLL(str(library)).run
@@ -95,8 +95,8 @@ class ElementwiseKernel:
         self._source = "\n".join(
             [
                 "#define __device__\nnamespace {",
-                *_mathematics(),
-                _HALVES,
+                *mathematics(),
+                HALVES,
                 re.sub("#include.*", "", preamble),
                 "void loop(long long _size, void **_arrays) {",
                 "for (long long i = 0; i < _size; i++) {",
@@ -119,7 +119,7 @@ class ElementwiseKernel:
             raise ValueError("Out shape is mismatched")
         if sum(16 * (len(shape) + 1) for x in (*args, outputs[0]) if x.ndim) > 4096:
             raise simulator.CUDADriverError(1)  # The parameters are too large.
-        run = functools.partial(_run, _built(self._source), self._nin, shape)
+        run = functools.partial(_run, built(self._source), self._nin, shape)
         launch(self._name, run, args, writes=outputs)
         return None
 

@@ -108,6 +108,7 @@ def _malloc(size):
         if not arena:
             arena.append(Block(rounded, stream.device_id))
             sim.blocks.append(arena[-1])
+        sim.allocations.append(size)
         block = arena.pop()
         block.is_used = True
     memory = Memory(block, rounded)

@@ -50,6 +50,7 @@ class Simulator:
         self.seed, self.device_count, self.delay = seed, devices, delay
         self.calls, self.races, self.crashes, self.streams = [], [], [], []
         self.blocks, self.pinned, self.arenas = [], [], {}
+        self.allocations = []
         self.memory_limit, self.failing_allocations = None, 0
         self.status = 35 if not driver else 100 if not devices else 0
         self.lock = threading.RLock()  # A finaliser may free a block inside it.
@@ -159,6 +160,8 @@ def get_current_stream(device_id=-1):
 
 
 class Device:
+    compute_capability = "80"
+
     def __init__(self, device=None):
         self.id = getDevice() if device is None else int(device)
 
