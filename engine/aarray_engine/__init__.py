@@ -14,7 +14,7 @@ from aarray_engine.api.grouping import needs_single_steps, record, submit
 from aarray_engine.api.holds import Hold
 from aarray_engine.api.inline import run_now
 from aarray_engine.api.pacing import admitted, affords, ready
-from aarray_engine.api.pushing import push
+from aarray_engine.api.pushing import push, push_for
 from aarray_engine.api.read_sets import ReadSet
 from aarray_engine.api.scopes import scope, wait_all
 from aarray_engine.api.submission import keep_alive
@@ -98,6 +98,7 @@ __all__ = [
     "printable",
     "priority",
     "push",
+    "push_for",
     "ready",
     "record",
     "run_now",

@@ -127,8 +127,8 @@ async def test_functions_that_await_each_other():
 @pytest.mark.parametrize(
     ("fn", "error", "text"),
     [
-        (lambda x: None, TypeError, "must return an array or a tuple of arrays, not NoneType"),
-        (lambda x: {"y": x}, TypeError, "not dict"),
+        (lambda x: None, TypeError, "or a tuple or dict of arrays, not NoneType"),
+        (lambda x: {"y": {1}}, TypeError, "not set"),
         (lambda x: x.sum(), ValueError, r"each of the batch's 1 items, but it has shape \(\)"),
         (lambda x: (x, aa.zeros(3)), ValueError, r"shape \(3,\)"),
         (lambda x: awaiting(x), TypeError, "returned a coroutine"),

@@ -23,6 +23,7 @@ from aarray_engine.order.operation import (
     Group,
     Job,
     Operation,
+    Waiter,
 )
 from aarray_engine.process import callsite
 from aarray_engine.process.guard import lock
@@ -30,6 +31,7 @@ from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.process.loops import TrioLoop
 from aarray_engine.run import context, marks, tracing
 from aarray_engine.run.engine import engine
+from aarray_engine.settings import settings
 from aarray_engine.wait import waiting
 from aarray_engine.wait.task import Task
 
@@ -83,6 +85,47 @@ def push(
     group.priority = level
     grouping.begin(group, _Function(fn).as_only_step(group, task), task)
     return task
+
+
+@uninterrupted
+def push_for(
+    site: callsite.Site,
+    name: str,
+    fn: Callable[[], T],
+    loop: asyncio.AbstractEventLoop,
+    then: Callable[[T | BaseException], object],
+) -> None:
+    """`push` a plain function for the user's line `site`, from a callback of `loop`.
+
+    When it has ended, the loop calls `then` with its result or its error. That spares the task
+    and the future that an `await` would need.
+    """
+    task: Task[T] = Task(None)
+    group = Group(FUNCTION, name, (), {}, site)
+    group.priority = context.current_priority.get()
+    grouping.begin(group, _Function(fn).as_only_step(group, task), task)
+    # The loop empties this, so that the worker which woke it keeps nothing of the caller's alive.
+    news = [(then, task)]
+    with lock:
+        if not group.resolved:
+            engine.add_waiter(group, Waiter(partial(_tell, loop, news), ()))
+            if settings.mode == "shuffled":  # It starts only what is waited for.
+                engine.wake_workers()
+            return
+    loop.call_soon(_report, news)
+
+
+def _tell(loop: asyncio.AbstractEventLoop, news: list[Any]) -> None:
+    try:  # noqa: SIM105 - `suppress` takes a microsecond.
+        loop.call_soon_threadsafe(_report, news)
+    except RuntimeError:  # The loop has closed.
+        pass
+
+
+def _report(news: list[Any]) -> None:
+    then, task = news.pop()
+    failure = task._failure or task._op.failure
+    then(task._value if failure is None else failure.exception())
 
 
 def _name_of(fn: object) -> object:
