@@ -107,7 +107,7 @@ from aarray.ops.shape.rearranging import *
 from aarray.ops.shape.views import *
 from aarray.ops.signals import *
 from aarray.ops.sources import *
-from aarray.plan.compiled import compile
+from aarray.plan.compiled import compile as compile
 from aarray.watching import label, monitor, profile, prometheus_collector
 from aarray_engine import (
     AarrayError,
@@ -179,7 +179,6 @@ __all__ = [
     "byte",
     "c_",
     "cdouble",
-    "compile",
     "complex64",
     "complex128",
     "complexfloating",
@@ -269,6 +268,7 @@ __all__ += [  # The chapters' functions, which each module lists, and their alia
     for name, member in globals().items()
     if isinstance(member, _types.FunctionType) and name not in __all__
 ]
+__all__.remove("compile")  # `from aarray import *` must leave Python's own in place.
 
 
 _engine.hide_frames(_os.path.dirname(__file__))

@@ -14,6 +14,7 @@ import aarray as aa
 import aarray_engine as engine
 from aarray.autograd import backward, graph, leaves
 from aarray.core import capture, dtypes, pickling, storage, transfer
+from aarray.core.deferring import deferrable
 from aarray.core.devices import as_device
 from aarray.core.dispatch import elementwise, fetch
 from aarray.core.handle import Handle
@@ -269,6 +270,7 @@ class Array(Handle):
             )
         return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 
+    @deferrable
     def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
         return views.reshape(self, self.size, copy=True, order=order)

@@ -1,5 +1,6 @@
 """The public names and signatures are those in public_names.txt. Run this module to rewrite it."""
 
+import builtins
 import contextlib
 import dataclasses
 import inspect
@@ -121,7 +122,7 @@ def extras():
 
 def current():
     lines = {*definitions("aarray", aa), *results(), *commands(), *plugin()}
-    for name in ("bfloat16", "__version__", "__array_api_version__"):  # Not in `__all__`.
+    for name in ("bfloat16", "compile", "__version__", "__array_api_version__"):  # Not in __all__
         lines.update(definitions(f"aarray.{name}", getattr(aa, name)))
     lines.update(f"setting: {name}" for name in aa.configure())
     lines.update(f"statistic: {name}" for name in aa.stats())
@@ -166,3 +167,8 @@ def test_rewriting_adds_but_never_removes(tmp_path):
 
 if __name__ == "__main__":
     rewrite()
+
+
+def test_a_star_import_hides_no_more_of_pythons_names():
+    hidden = " ".join(sorted(set(aa.__all__) & set(dir(builtins))))
+    assert hidden == "abs all any bool max min pow round sum"

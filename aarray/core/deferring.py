@@ -6,9 +6,10 @@ operation that reads its arrays, and makes the same call again in its turn.
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableSequence, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,15 @@ import aarray as aa
 import aarray_engine as engine
 from aarray.core import host, recording
 from aarray.core.geometry import MAX_DIMENSIONS
-from aarray.core.handle import Handle, ShapeUnknown, refuses_to_block
+from aarray.core.handle import (
+    Handle,
+    ShapeUnknown,
+    is_array,
+    known_ndim,
+    refuses_to_block,
+    with_ndim,
+)
+from aarray.core.operators import Elementwise
 from aarray.core.settings import settings
 
 T = TypeVar("T")
@@ -82,10 +91,21 @@ def call(
     made: Any
     if isinstance(form, int):
         made = aa.apply(later, *arrays) if form == 1 else aa.apply(later, *arrays, outputs=form)
+        if args and isinstance(args[0], Elementwise):  # Its operands come next.
+            with_ndim(made, _broadcast_ndim(args[1]))
     else:
         named: Any = form
         made = named(*aa.apply(later, *arrays, outputs=len(named._fields)))
     return cast(T, made)
+
+
+def _broadcast_ndim(operands: Sequence[Any]) -> int | None:
+    """The number of axes of an elementwise result, if those of the operands are known."""
+    counts = [
+        known_ndim(x) if is_array(x) else 0 if host.scalar_type(x) else getattr(x, "ndim", None)
+        for x in operands
+    ]
+    return None if None in counts else max(cast("list[int]", counts))
 
 
 _signature = functools.cache(inspect.signature)
@@ -145,6 +165,10 @@ class _Later:
         def as_of_now(value: Any) -> Any:
             if isinstance(value, Handle):
                 return positions[id(value)]
+            if isinstance(value, memoryview):
+                return np.array(value)
+            if isinstance(value, MutableSequence):  # Such as a deque, or an `array.array`.
+                return copy.copy(value)
             is_foreign = hasattr(value, "__array__") and not isinstance(value, np.generic | type)
             return np.array(value, subok=True) if is_foreign else value
 

@@ -36,6 +36,7 @@ class Handle:
         "_chunk",
         "_dtype",
         "_keep_alive",
+        "_ndim",
         "_shape",
         "_track",
         "_view",
@@ -45,6 +46,7 @@ class Handle:
     _view: View | None  # None for the whole chunk, in its own shape and dtype.
     _shape: Any  # None, as `_dtype` may be, while it depends on data still to come.
     _dtype: Any
+    _ndim: int | None  # Set only by `with_ndim`.
     _base: Array | None  # For a view, the array that was made with the chunk.
     _keep_alive: engine.KeepAlive | None  # On that array: keeps queued writes from being dropped.
     _track: Any  # Its place on the tape of gradients. If None, that of `_base` counts.
@@ -171,6 +173,8 @@ def _users_call() -> str:
         name, module = frame.f_code.co_qualname, frame.f_globals["__name__"]
         is_helper = "<locals>" in name or name.startswith(("_", "Array.__array_"))
         if not is_helper and not module.endswith((".protocols", ".deferring")):
+            if module.endswith((".delegation", ".ufunc_calls", ".grids")):  # One serves many names.
+                return str(frame.f_locals.get("name", frame.f_code.co_name))
             name = getattr(frame.f_locals.get("op"), "name", frame.f_code.co_name)
             return _SPELLINGS.get(name, name.strip("_"))
     return "shape"
@@ -209,3 +213,14 @@ def view_of(base: Array, view: View) -> Array:
 def known_shape(x: Array) -> Shape | None:
     """The shape, or None where reading it would block."""
     return None if x._shape is None and x._chunk.buffer is None else x.shape
+
+
+def known_ndim(x: Array) -> int | None:
+    """The number of axes, or None where nothing but a wait would tell."""
+    return getattr(x, "_ndim", None) if (shape := known_shape(x)) is None else len(shape)
+
+
+def with_ndim(x: Array, ndim: int | None) -> Array:
+    """Notes how many axes a new array has, though their lengths depend on the data."""
+    x._ndim = ndim
+    return x

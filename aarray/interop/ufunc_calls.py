@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import aarray as aa
-from aarray.core import dtypes, geometry, host
+from aarray.core import deferring, dtypes, geometry, host
 from aarray.core.geometry import Shape
 from aarray.core.handle import is_array
 from aarray.interop import delegation
@@ -36,6 +36,13 @@ def with_options(
             raise ValueError(f"{name}: where= needs req='write', not {req!r}")
         return call(name, operands, out, where, dtype)[0]
     dtype = dtypes.as_dtype(dtype, name)
+    return deferring.call(_in_dtype, (function, operands, out, req, dtype), {}, name=name)
+
+
+def _in_dtype(
+    function: Callable[..., Array], operands: Sequence[Any], out: Any, req: str, dtype: Any
+) -> Array:
+    name = function.__name__
     values = host.as_operands(name, operands)
     types = [dtypes.BOOL if t is bool else t for t in map(host.operand_type, values)]
     wanted = (*[None] * len(values), dtype)

@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 
+import numpy as np
+
 import aarray as aa
-from aarray.core import host
-from aarray.core.handle import known_shape
+from aarray.core import deferring, dtypes, host
+from aarray.core.handle import is_array, known_shape
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -117,10 +119,17 @@ class Binary:
 
     def outer(self, x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array:
         """The function of every pair, with the axes of `x1` and then those of `x2`."""
+        if deferring.is_on():
+            return deferring.call(self._outer, (x1, x2), options, name=f"{self.__name__}.outer")
+        return self._outer(x1, x2, **options)
+
+    def _outer(self, x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Array:
+        if dtypes.follows_numpy():  # Here NumPy gives Python's numbers their full precision.
+            x1, x2 = (np.asarray(x) if type(x) in host.PYTHON_SCALARS else x for x in (x1, x2))
         first, second = host.as_operands(f"{self.__name__}.outer", (x1, x2))
         if aa.ndim(first):
             first = first[(..., *[None] * aa.ndim(second))]
-        return cast("Array", getattr(aa, self.__name__)(first, second, **options))
+        return cast("Array", getattr(aa, self.__name__)(first, second, out=out, **options))
 
     def at(self, x: Array, indices: Any, values: ArrayLike, /) -> Array:
         """Combine `values` into `x[indices]`, twice where an index is there twice. Returns `x`."""
@@ -129,6 +138,8 @@ class Binary:
         return cast("Array", _calls().at(self.__name__, x, indices, values))
 
     def _along(self, method: str, x: Any, axis: Any, dtype: Any, out: Any, **more: Any) -> Array:
+        if isinstance(x, list | tuple) and x and is_array(x[0]):
+            x = aa.asarray(x)  # This joins arrays without a wait.
         own = FOLDS.get((self.__name__, method))
         if own is not None and dtype is None and (axis is not None or method == "reduce"):
             x = host.as_array(own, x)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from aarray.core import dtypes, geometry, host, placement
+from aarray.core import deferring, dtypes, geometry, host, placement
+from aarray.core.handle import is_array
 from aarray.ops import creation
 from aarray.ops.elementwise import copying
 from aarray.ops.shape import joining, views
@@ -114,6 +115,13 @@ class _Joiner:
         self._name, self._options = name, options
 
     def __getitem__(self, key: Any) -> Array:
+        entries = key if isinstance(key, tuple) else (key,)
+        ends = [(x.start, x.stop, x.step) for x in entries if isinstance(x, slice)]
+        if any(is_array(end) for each in ends for end in each):  # Their values are read now.
+            return self._joined(key)
+        return deferring.call(self._joined, (key,), {}, name=self._name)
+
+    def _joined(self, key: Any) -> Array:
         name, entries = self._name, list(key) if isinstance(key, tuple) else [key]
         is_directed = bool(entries) and isinstance(entries[0], str)
         axis, ndim, position = self._directed(entries.pop(0)) if is_directed else self._options

@@ -176,3 +176,10 @@ def test_setting_a_part_writes_to_the_array(key):
     assert values_of(z, real) == [expected.tolist(), [1, 1]]
     with pytest.raises(TypeError, match="no imaginary part"):
         real.imag = 0
+
+
+def test_a_write_to_the_result_of_real_or_imag_warns():
+    z = aa.zeros(2, "complex64")
+    for part in (aa.real, aa.imag):
+        with pytest.warns(RuntimeWarning, match="is a new array"):
+            part(z)[0] = 5

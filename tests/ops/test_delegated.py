@@ -302,3 +302,13 @@ def test_each_of_numpys_names_is_in_one_place():
 def test_importing_aarray_does_not_load_the_table():
     code = "import sys, aarray; assert 'aarray.interop.delegation' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_outer_gives_a_number_numpys_precision():
+    aa.configure(types="numpy")
+    x = np.ones(2, "f")
+    assert aa.multiply.outer(aa.asarray(x), 0.1).dtype == np.multiply.outer(x, 0.1).dtype
+
+
+def test_a_window_takes_a_whole_float():
+    np.testing.assert_allclose(aa.hanning(200 * 0.025), np.hanning(5))

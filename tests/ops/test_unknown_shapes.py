@@ -1,6 +1,8 @@
 """Operators on arrays whose shapes depend on data still to come."""
 
+import array
 import asyncio
+import collections
 import gc
 import threading
 
@@ -48,6 +50,21 @@ def positive(gate):
         lambda xp, x, k: xp.histogram(x[x > 0], 3)[0],
         lambda xp, x, k: k.astype(xp.uint8)[x > 0] < 300,
         lambda xp, x, k: np.median(x[x > 0]),
+        lambda xp, x, k: xp.where(x > 0)[0][-1],
+        lambda xp, x, k: xp.where(x[x > 0] * 2 > 7)[0],
+        lambda xp, x, k: xp.nonzero(x.reshape(4, 2)[k[:4] == 1] > 0)[1],
+        lambda xp, x, k: x.reshape(2, 4)[:, k[:4] == 1][1, 0],
+        lambda xp, x, k: xp.unique(x)[0],
+        lambda xp, x, k: xp.bincount(k)[1],
+        lambda xp, x, k: xp.unique(k, return_counts=True)[1][np.int64(1)],
+        lambda xp, x, k: xp.argwhere(x < 0)[1, 0],
+        lambda xp, x, k: x[xp.flatnonzero(k == 2)][0],
+        lambda xp, x, k: xp.gradient(x[x > 0]),
+        lambda xp, x, k: xp.r_[0, x[x > 0], 1:3],
+        lambda xp, x, k: x[x > 0].flatten(),
+        lambda xp, x, k: xp.subtract.outer(x[x > 0], x[x < 0]),
+        lambda xp, x, k: xp.add(x[x > 0], 1, dtype="float64"),
+        lambda xp, x, k: xp.logical_and.reduce([x > 0, k > 0]),
     ],
 )
 async def test_an_operator_queues(defer, gate, compute):
@@ -66,6 +83,36 @@ async def test_its_place_is_taken_at_the_call(defer, gate):
     listed[0] = 100.0
     gate.set()
     assert [await total.item() for total in totals] == [27, 27, 27]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        collections.deque,
+        bytearray,
+        lambda v: array.array("i", v),
+        lambda v: memoryview(bytearray(v)),
+    ],
+)
+async def test_any_sequence_counts_with_its_value_at_the_call(defer, gate, make):
+    weights = make([1] * 5)
+    total = aa.dot(positive(gate), weights)
+    weights[0] = 100
+    gate.set()
+    assert await total.item() == 27
+
+
+async def test_a_row_is_a_view_so_it_blocks(defer, gate):
+    x = held_up(VALUES, gate).reshape(4, 2)
+    with pytest.raises(aa.BlockingWarning):
+        x[x[:, 0] > 0][0]
+
+
+async def test_a_missing_element_is_raised_at_the_wait(defer, gate):
+    missing = positive(gate)[5]
+    gate.set()
+    with pytest.raises(IndexError):
+        await missing
 
 
 async def test_a_mismatch_is_raised_at_the_wait_with_its_line(defer, gate):
@@ -105,6 +152,7 @@ async def test_an_unreachable_result_is_dropped(defer, gate):
     [
         ("shape", lambda x: x.shape),
         ("len", len),
+        ("gradient", lambda x: aa.gradient(aa.trim_zeros(x))),
         (r"x\[...\]", lambda x: x[:2]),
         (r"x\[...\] = ...", lambda x: x.__setitem__(0, 1)),
         ("add", lambda x: x.__iadd__(1)),

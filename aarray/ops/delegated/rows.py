@@ -78,6 +78,8 @@ def one_or_several(name: str, count: Count, shape: ShapeRule | None = None) -> C
 
 def window(name: str) -> Callable[..., Array]:
     def function(M: Any, *args: Any, **kwargs: Any) -> Array:
+        if isinstance(M, float | np.floating) and float(M).is_integer():  # As `rate * 0.025` is.
+            M = int(M)
         length = max(geometry.as_integer(name, "M", M), 0)
         call = Call(name, _numpys(name), (length, *args), kwargs)
         return call.create(1, geometry.as_shape(name, length), dtypes.default_float())[0]

@@ -34,7 +34,7 @@ from numpy import (
 )
 
 from aarray.core import geometry
-from aarray.core.handle import is_array
+from aarray.core.handle import is_array, known_ndim
 from aarray.interop.delegation import cumulative_shape, reduced_shape, same_shape, shape_of
 from aarray.ops.delegated import rows
 from aarray.ops.delegated.composed import atleast_3d, dsplit, fromfunction, rot90
@@ -42,7 +42,7 @@ from aarray.ops.delegated.composed import atleast_3d, dsplit, fromfunction, rot9
 
 def _ndim(x: Any) -> int:
     """This waits for a shape that is unknown, since the number of results depends on it."""
-    return x.ndim if is_array(x) else len(shape_of(x))
+    return (known_ndim(x) or x.ndim) if is_array(x) else len(shape_of(x))
 
 
 def _gradients(given: Mapping[str, Any]) -> int:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from aarray.core.expressions import Code
 from aarray.core.gradients import CONSTANT, A, B, C, Need, Rule, X, Y
 from aarray.core.handle import is_array
 from aarray.core.operators import Elementwise, Primitive, Typing
-from aarray.interop import ufuncs
+from aarray.interop import lost_writes, ufuncs
 from aarray.ops.elementwise.typing_rules import (
     ALL,
     BITS,
@@ -460,11 +461,15 @@ def conj(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
 
 def real(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The real part, as a new array."""
+    if out is None:
+        lost_writes.warn_if_written("real", sys._getframe(1))
     return elementwise(REAL, (x,), out, req)
 
 
 def imag(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
     """The imaginary part, as a new array."""
+    if out is None:
+        lost_writes.warn_if_written("imag", sys._getframe(1))
     return elementwise(IMAG, (x,), out, req)
 
 

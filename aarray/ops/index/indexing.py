@@ -10,7 +10,7 @@ import numpy as np
 from aarray.core import host, placement
 from aarray.core.deferring import deferrable_with
 from aarray.core.dtypes import BOOL, INT64
-from aarray.core.handle import Handle, is_array, view_of
+from aarray.core.handle import Handle, is_array, known_ndim, view_of
 from aarray.ops.elementwise import copying
 from aarray.ops.index import selection
 from aarray.ops.index.index_kernels import axes_taken
@@ -23,12 +23,15 @@ _ARRAYS = (Handle, np.ndarray)
 _ALL = slice(None)
 
 
-def _has_arrays(key: Any) -> bool:
-    """Only such a key is sure to give a new array, and not a view."""
-    return any(isinstance(entry, (*_ARRAYS, list)) for entry in _entries(key))
+def _gives_new_array(x: Array, key: Any) -> bool:
+    """Whether the key is sure to give no view: it holds arrays, or names one element."""
+    entries = _entries(key)
+    if all(isinstance(entry, int | np.integer) for entry in entries):
+        return len(entries) == known_ndim(x)
+    return any(isinstance(entry, (*_ARRAYS, list)) for entry in entries)
 
 
-@deferrable_with(lambda given: _has_arrays(given["key"]))
+@deferrable_with(lambda given: _gives_new_array(given["x"], given["key"]))
 def get_item(x: Array, key: Any) -> Array:
     picked = locate("indexing", x, key)
     if isinstance(picked, Selection):

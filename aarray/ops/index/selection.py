@@ -13,7 +13,7 @@ from aarray.core import dispatch, dtypes, host
 from aarray.core.dtypes import BOOL, INT64
 from aarray.core.geometry import Shape
 from aarray.core.gradients import INDICES, SHAPES, WANTED, Rule
-from aarray.core.handle import is_array, known_shape
+from aarray.core.handle import is_array, known_ndim, known_shape, with_ndim
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.elementwise import copying
 from aarray.ops.index import index_kernels
@@ -35,9 +35,14 @@ class Selection(NamedTuple):
 
     def read(self, out: Array | None = None) -> Array:
         inputs, work = (self.x, *self.indices), self.work(GATHER)
-        return dispatch.call(
+        result = dispatch.call(
             GATHER, inputs, self.shape, self.x.dtype, self.parameters, out=out, work=work
         )
+        if self.shape is None:
+            block = [1 if index.dtype == BOOL else known_ndim(index) for index in self.indices]
+            if None not in block:
+                with_ndim(result, self.parameters["axis"] + max(block) + len(self.row))  # type: ignore[type-var]
+        return result
 
     def write(self, op: Op, values: Array) -> None:
         """Run `SCATTER` or `SCATTER_ADD`."""

@@ -15,7 +15,7 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, FLOAT64, INT64, DType
 from aarray.core.geometry import Shape
 from aarray.core.gradients import A, Rule
-from aarray.core.handle import is_array, known_shape
+from aarray.core.handle import is_array, known_ndim, known_shape, with_ndim
 from aarray.core.operators import Op, relative_cost
 from aarray.ops.elementwise import copying
 from aarray.ops.index.index_kernels import unravelled
@@ -60,21 +60,24 @@ ARGWHERE = Op("argwhere", lambda backend, x: backend.xp.argwhere(x.astype(BOOL, 
 def nonzero(x: Any, /) -> tuple[Array, ...]:
     """For each axis, the indices of the non-zero elements. Their length is known once awaited."""
     array = host.as_array("nonzero", x)
-    if not array.ndim:
+    ndim = known_ndim(array) or array.ndim
+    if not ndim:
         raise ValueError("nonzero: needs one axis or more, not a 0-d array")
-    return tuple(dispatch.call_many(NONZERO, (array,), [(None, INT64)] * array.ndim))
+    indices = dispatch.call_many(NONZERO, (array,), [(None, INT64)] * ndim)
+    return tuple(with_ndim(each, 1) for each in indices)
 
 
 @deferrable
 def flatnonzero(x: Any, /) -> Array:
     """The indices of the non-zero elements of the flattened array."""
-    return dispatch.call(FLATNONZERO, (host.as_array("flatnonzero", x),), None, INT64)
+    array = host.as_array("flatnonzero", x)
+    return with_ndim(dispatch.call(FLATNONZERO, (array,), None, INT64), 1)
 
 
 @deferrable
 def argwhere(x: Any, /) -> Array:
     """A row of indices for each non-zero element."""
-    return dispatch.call(ARGWHERE, (host.as_array("argwhere", x),), None, INT64)
+    return with_ndim(dispatch.call(ARGWHERE, (host.as_array("argwhere", x),), None, INT64), 2)
 
 
 @deferrable
@@ -241,7 +244,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         inputs.append(each)
         dtype = dtypes.double_in_numpy(each.dtype) if dtypes.kind(each.dtype) == "f" else FLOAT64
     # One large value makes a long result, so the work has no bound.
-    return dispatch.call(BINCOUNT, inputs, None, dtype, {"minlength": minlength}, work=math.inf)
+    counts = dispatch.call(BINCOUNT, inputs, None, dtype, {"minlength": minlength}, work=math.inf)
+    return with_ndim(counts, 1)
 
 
 def _unravel_index(backend: Backend, flat: Buffer, *, lengths: Shape, step: int) -> Any:

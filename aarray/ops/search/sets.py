@@ -13,7 +13,7 @@ from aarray.core.deferring import deferrable, deferrable_with
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, DType
 from aarray.core.gradients import Rule, X
-from aarray.core.handle import known_shape
+from aarray.core.handle import known_shape, with_ndim
 from aarray.core.operators import Op
 from aarray.ops import composing
 from aarray.ops.search import searching, sorting
@@ -107,7 +107,11 @@ def _distinct(
     inverse_shape = known_shape(array) if axis is None else (array.shape[axis],)
     results = [(inverse_shape if extra == "inverse" else None, INT64) for extra in extras]
     options = {"extras": extras, "axis": axis, "equal_nan": bool(equal_nan)}
-    return dispatch.call_many(UNIQUE, (array,), [(None, array.dtype), *results], options)
+    values, *more = dispatch.call_many(UNIQUE, (array,), [(None, array.dtype), *results], options)
+    for extra, result in zip(extras, more, strict=True):
+        if extra != "inverse":
+            with_ndim(result, 1)
+    return [with_ndim(values, 1 if axis is None else array.ndim), *more]
 
 
 @deferrable
