@@ -52,6 +52,9 @@ class Backend(Protocol):
     def fold(self, ufunc: str, x: Buffer, axes: Shape, dtype: DType) -> Buffer:
         """Reduce `x` in `dtype` with the named ufunc, keeping the axes."""
 
+    def lies_within(self, index: Buffer, low: int, high: int) -> bool:
+        """Whether `low <= index < high` for all of these integers, of which there are some."""
+
     def step(self, signature: Signature) -> Callable[..., object]:
         """A function of the operands and then the output that runs one elementwise step."""
 

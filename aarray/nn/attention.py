@@ -102,6 +102,7 @@ def _attention_grad(
 ) -> list[Array | None]:
     """The weights are found again block by block, since the tape does not keep them."""
     q, k, v, *masks = inputs
+    g, q = composing.widened(g), composing.widened(q)
     g = views.swapaxes(g, -3, -2) if by_token else g
     k_all, v_all = (_repeated(composing.cast(x, g.dtype), g) for x in (k, v))
     for_q, for_mask = [], []
@@ -183,11 +184,14 @@ def scaled_dot_product_attention(
     mask = _mask(attn_mask, causal, scores)
 
     wide = dtypes.accumulator(dtype)
-    q = composing.cast(q, wide)
-    if mask is not None and mask.dtype != dtypes.BOOL:
-        mask = composing.cast(mask, wide)
     # Dropout needs the weights as an array, and a backward pass is faster with a small one kept.
-    if dropout_p or (recording.active() and math.prod(scores) <= MAX_SCORES):
+    keeps_weights = dropout_p or (recording.active() and math.prod(scores) <= MAX_SCORES)
+    # A GPU multiplies 16-bit floats as they are, and adds them up in float32.
+    is_narrow = q.device.gpu is not None and not keeps_weights
+    q = composing.cast(q, dtype if is_narrow else wide)
+    if mask is not None and mask.dtype not in (dtypes.BOOL, q.dtype):
+        mask = composing.cast(mask, wide)
+    if keeps_weights:
         k, v = (_repeated(composing.cast(x, wide), q) for x in (k, v))
         weights = _weights(q, k, mask, scale, slice(0, q.shape[-2]) if causal else None)
         return composing.cast(dropout(weights, dropout_p) @ v, dtype)

@@ -13,7 +13,7 @@ from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, A, B, Rule
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding, unfolding
-from aarray.nn.kernels import floats, present, require_shape
+from aarray.nn.kernels import floats, native_first, present, require_shape
 from aarray.nn.sliding import Slides
 from aarray.ops import composing
 
@@ -33,28 +33,37 @@ def _rule(position: int, transpose: Callable[[], Op], g_first: bool = True) -> R
     return Rule(grad, A if position else B, SHAPES)
 
 
-CONV2D: Op = Op(
-    "conv2d",
-    unfolding.convolve,
-    fills=True,
-    primitive=Primitive.CONVOLUTION,
-    grad=(
-        _rule(0, lambda: INPUT_GRADIENT),
-        _rule(1, lambda: WEIGHT_GRADIENT),
-        Rule(lambda g, **_: g.sum((0, 2, 3))),
-    ),
+CONV2D: Op = native_first(
+    Op(
+        "conv2d",
+        unfolding.convolve,
+        fills=True,
+        primitive=Primitive.CONVOLUTION,
+        grad=(
+            _rule(0, lambda: INPUT_GRADIENT),
+            _rule(1, lambda: WEIGHT_GRADIENT),
+            Rule(lambda g, **_: g.sum((0, 2, 3))),
+        ),
+    )
 )
-INPUT_GRADIENT: Op = Op(
-    "conv2d's input gradient",
-    unfolding.input_gradient,
-    fills=True,
-    grad=(_rule(0, lambda: CONV2D), _rule(1, lambda: WEIGHT_GRADIENT, g_first=False)),
+INPUT_GRADIENT: Op = native_first(
+    Op(
+        "conv2d's input gradient",
+        unfolding.input_gradient,
+        fills=True,
+        grad=(_rule(0, lambda: CONV2D), _rule(1, lambda: WEIGHT_GRADIENT, g_first=False)),
+    )
 )
-WEIGHT_GRADIENT: Op = Op(
-    "conv2d's weight gradient",
-    unfolding.weight_gradient,
-    fills=True,
-    grad=(_rule(0, lambda: CONV2D, g_first=False), _rule(1, lambda: INPUT_GRADIENT, g_first=False)),
+WEIGHT_GRADIENT: Op = native_first(
+    Op(
+        "conv2d's weight gradient",
+        unfolding.weight_gradient,
+        fills=True,
+        grad=(
+            _rule(0, lambda: CONV2D, g_first=False),
+            _rule(1, lambda: INPUT_GRADIENT, g_first=False),
+        ),
+    )
 )
 
 

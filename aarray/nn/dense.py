@@ -12,7 +12,7 @@ from aarray.core.gradients import A, B, C, Rule
 from aarray.core.operators import Op, Primitive
 from aarray.core.quantized import QuantizedWeight
 from aarray.core.types import ArrayLike
-from aarray.nn.kernels import floats, present, require_shape
+from aarray.nn.kernels import floats, native_first, present, require_shape
 from aarray.ops.composing import as_rows
 from aarray.ops.linalg.products import MATMUL, product_work
 
@@ -57,29 +57,33 @@ def _quantized_linear(
 
 _FOR_BIAS = Rule(lambda g, **_: as_rows(g).sum(0))
 
-LINEAR = Op(
-    "linear",
-    _linear,
-    fills=True,
-    primitive=Primitive.LINEAR,
-    grad=(
-        Rule(lambda g, b: g @ b if g.ndim <= 2 else linear(g, b.T), B),
-        Rule(lambda g, a: as_rows(g).T @ as_rows(a), A),
-        _FOR_BIAS,
-    ),
+LINEAR = native_first(
+    Op(
+        "linear",
+        _linear,
+        fills=True,
+        primitive=Primitive.LINEAR,
+        grad=(
+            Rule(lambda g, b: g @ b if g.ndim <= 2 else linear(g, b.T), B),
+            Rule(lambda g, a: as_rows(g).T @ as_rows(a), A),
+            _FOR_BIAS,
+        ),
+    )
 )
 #: Its inputs are x, the values, their scales and any bias. See `quantize` for `activations`.
-QUANTIZED_LINEAR = Op(
-    "linear",
-    _quantized_linear,
-    fills=True,
-    primitive=Primitive.QUANTIZED_LINEAR,
-    grad=(
-        Rule(lambda g, values, scales, **_: (g * scales) @ values, B, C),
-        None,
-        Rule(lambda g, x, values, **_: as_rows(g * (x @ values.T)).sum(0), A, B),
-        _FOR_BIAS,
-    ),
+QUANTIZED_LINEAR = native_first(
+    Op(
+        "linear",
+        _quantized_linear,
+        fills=True,
+        primitive=Primitive.QUANTIZED_LINEAR,
+        grad=(
+            Rule(lambda g, values, scales, **_: (g * scales) @ values, B, C),
+            None,
+            Rule(lambda g, x, values, **_: as_rows(g * (x @ values.T)).sum(0), A, B),
+            _FOR_BIAS,
+        ),
+    )
 )
 
 

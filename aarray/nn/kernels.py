@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import numbers
@@ -14,6 +15,7 @@ from aarray.core import dtypes, host
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
+from aarray.core.operators import Op
 
 if TYPE_CHECKING:
     from aarray.array import Array
@@ -48,6 +50,16 @@ def as_real(
     if not low <= float(given) <= high:
         raise ValueError(f"{name}: {what} must be from {low} to {high}, not {given}")
     return float(given)
+
+
+def native_first(op: Op) -> Op:
+    """`op`, which fills, made to run its kernel only where the back end has none of its own."""
+
+    def kernel(backend: Backend, *inputs: Buffer, out: Buffer, **parameters: Any) -> None:
+        if not backend.try_native(op, *inputs, out=out, **parameters):
+            op.kernel(backend, *inputs, out=out, **parameters)
+
+    return dataclasses.replace(op, kernel=kernel)
 
 
 def widely(kernel: Callable[..., None]) -> Callable[..., None]:

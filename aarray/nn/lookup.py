@@ -13,8 +13,7 @@ from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, B, Rule
 from aarray.core.operators import Op, relative_cost
 from aarray.core.quantized import QuantizedWeight
-from aarray.ops.index.index_kernels import INDEX_COST
-from aarray.ops.index.selection import GATHER
+from aarray.ops.index.index_kernels import INDEX_COST, gather_valid, require_in_bounds
 from aarray.sparse.rows import summed_rows
 
 if TYPE_CHECKING:
@@ -22,9 +21,11 @@ if TYPE_CHECKING:
 
 
 def _embedding(backend: Backend, weight: Buffer, indices: Buffer, **_: Any) -> Buffer:
-    if indices.size and (least := int(indices.min())) < 0:
-        raise IndexError(f"embedding: index {least} is negative")
-    return GATHER.kernel(backend, weight, indices, axis=0, name="embedding", labels=(0,))
+    if indices.size and not backend.lies_within(indices, 0, len(weight)):
+        if (least := int(indices.min())) < 0:
+            raise IndexError(f"embedding: index {least} is negative")
+        require_in_bounds("embedding", indices, len(weight), 0)
+    return gather_valid(backend, weight, (indices,), 0, (*indices.shape, weight.shape[1]))
 
 
 def _table_grad(

@@ -14,7 +14,15 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import INPUTS, WANTED, JointRule
 from aarray.core.handle import is_array
 from aarray.core.operators import Op, Primitive
-from aarray.nn.kernels import as_real, floats, in_tiles, present, require_shape, widely
+from aarray.nn.kernels import (
+    as_real,
+    floats,
+    in_tiles,
+    native_first,
+    present,
+    require_shape,
+    widely,
+)
 from aarray.ops import composing, creation
 from aarray.ops.elementwise import copying
 from aarray.ops.reduce import reductions
@@ -68,13 +76,15 @@ def _batch_norm_grad(
 
 
 #: Its inputs are x, mean, variance, weight and bias.
-BATCH_NORM = Op(
-    "batch_norm",
-    _batch_norm,
-    cost=3,
-    fills=True,
-    primitive=Primitive.BATCH_NORM,
-    grad=JointRule(_batch_norm_grad, INPUTS, WANTED),
+BATCH_NORM = native_first(
+    Op(
+        "batch_norm",
+        _batch_norm,
+        cost=3,
+        fills=True,
+        primitive=Primitive.BATCH_NORM,
+        grad=JointRule(_batch_norm_grad, INPUTS, WANTED),
+    )
 )
 
 
@@ -187,13 +197,15 @@ def _layer_norm_grad(
 
 
 #: Its inputs are x, then weight if it `scales`, then any bias. It normalises the last `axes` axes.
-LAYER_NORM = Op(
-    "layer_norm",
-    _layer_norm,
-    cost=10,
-    fills=True,
-    primitive=Primitive.LAYER_NORM,
-    grad=JointRule(_layer_norm_grad, INPUTS, WANTED),
+LAYER_NORM = native_first(
+    Op(
+        "layer_norm",
+        _layer_norm,
+        cost=10,
+        fills=True,
+        primitive=Primitive.LAYER_NORM,
+        grad=JointRule(_layer_norm_grad, INPUTS, WANTED),
+    )
 )
 
 
@@ -223,7 +235,7 @@ def _rms_norm(backend: Backend, *inputs: Buffer, out: Buffer, **parameters: Any)
     if backend.try_native(RMS_NORM, *inputs, out=out, **parameters):
         return
     is_short_row = parameters["axes"] == 1 and 0 < out.size == out.shape[-1] <= _SHORT_ROW
-    if is_short_row and backend.xp is np and inputs[0].dtype == out.dtype == dtypes.FLOAT32:
+    if is_short_row and inputs[0].dtype == out.dtype == dtypes.FLOAT32:
         _rms_norm_of_row(*inputs, out=out, eps=parameters["eps"])
     else:
         _rms_norm_by_tiles(backend, *inputs, out=out, **parameters)

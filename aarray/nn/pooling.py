@@ -15,7 +15,7 @@ from aarray.core.geometry import Shape
 from aarray.core.gradients import CONSTANT, SHAPES, Rule, X, Y
 from aarray.core.operators import Op, Primitive, relative_cost
 from aarray.nn import sliding
-from aarray.nn.kernels import floats, in_tiles, widely
+from aarray.nn.kernels import floats, in_tiles, native_first, widely
 from aarray.nn.sliding import Slide, Slides
 from aarray.ops.reduce import reductions
 
@@ -146,26 +146,30 @@ def _by(transpose: Callable[[], Op]) -> Rule:
     return Rule(lambda g, shapes, **given: launch(transpose(), g, shapes[0][-2:], **given), SHAPES)
 
 
-MAX_POOL2D = Op(
-    "max_pool2d",
-    _max_pool,
-    fills=True,
-    primitive=Primitive.MAX_POOL,
-    grad=Rule(_max_pool_grad, X, Y),
+MAX_POOL2D = native_first(
+    Op(
+        "max_pool2d",
+        _max_pool,
+        fills=True,
+        primitive=Primitive.MAX_POOL,
+        grad=Rule(_max_pool_grad, X, Y),
+    )
 )
 WINNERS = Op("max_pool2d's indices", _winners, fills=True, grad=CONSTANT)
-AVG_POOL2D: Op = Op(
-    "avg_pool2d",
-    _avg_pool,
-    fills=True,
-    primitive=Primitive.AVG_POOL,
-    grad=_by(lambda: AVG_UNPOOL2D),
+AVG_POOL2D: Op = native_first(
+    Op(
+        "avg_pool2d",
+        _avg_pool,
+        fills=True,
+        primitive=Primitive.AVG_POOL,
+        grad=_by(lambda: AVG_UNPOOL2D),
+    )
 )
 AVG_UNPOOL2D: Op = Op(
     "avg_pool2d's gradient", _avg_unpool, fills=True, grad=_by(lambda: AVG_POOL2D)
 )
-ADAPTIVE_POOL2D: Op = Op(
-    "adaptive_avg_pool2d", _adaptive_pool, fills=True, grad=_by(lambda: ADAPTIVE_UNPOOL2D)
+ADAPTIVE_POOL2D: Op = native_first(
+    Op("adaptive_avg_pool2d", _adaptive_pool, fills=True, grad=_by(lambda: ADAPTIVE_UNPOOL2D))
 )
 ADAPTIVE_UNPOOL2D: Op = Op(
     "adaptive_avg_pool2d's gradient",
@@ -264,7 +268,7 @@ def _adaptive(name: str, axes: int, input: Any, output_size: Any) -> Array:
         lengths = zip(output_size, x.shape[-axes:], strict=True)
         output_size = [own if given is None else given for given, own in lengths]
     size = sliding.per_axis(name, "output_size", output_size, 1, axes)
-    if max(size) == 1:
+    if max(size) == 1 and x.device.gpu is None:  # On a GPU, a mean is several launches.
         return reductions.mean(x, (-2, -1)[-axes:], keepdims=True)
     return sliding.from_pictures(launch(ADAPTIVE_POOL2D, pictures, (1, *size)[-2:]), axes)
 

@@ -11,7 +11,7 @@ from aarray.core.deferring import deferrable
 from aarray.core.devices import Backend, Buffer
 from aarray.core.gradients import Rule, Y
 from aarray.core.operators import Op
-from aarray.nn.kernels import in_tiles, widely
+from aarray.nn.kernels import in_tiles, native_first, widely
 from aarray.ops import composing
 
 if TYPE_CHECKING:
@@ -62,8 +62,10 @@ def _log_softmax_grad(g: Array, y: Array, axis: int) -> Array:
     return g - aa.exp(composing.widened(y)) * _total(composing.widened(g), axis)
 
 
-SOFTMAX = Op("softmax", _softmax, cost=16, fills=True, grad=Rule(softmax_grad, Y))
-LOG_SOFTMAX = Op("log_softmax", _log_softmax, cost=16, fills=True, grad=Rule(_log_softmax_grad, Y))
+SOFTMAX = native_first(Op("softmax", _softmax, cost=16, fills=True, grad=Rule(softmax_grad, Y)))
+LOG_SOFTMAX = native_first(
+    Op("log_softmax", _log_softmax, cost=16, fills=True, grad=Rule(_log_softmax_grad, Y))
+)
 
 
 def _along(op: Op, input: Any, dim: int, dtype: Any) -> Array:

@@ -69,6 +69,9 @@ class CpuBackend:
             target.size,
         )
 
+    def lies_within(self, index: Buffer, low: int, high: int) -> bool:
+        return low <= int(index.min()) and int(index.max()) < high
+
     def reorder(self, target: Laid, source: Laid) -> None:
         if not try_reorder(target, source):
             reordering.reorder(self, target, source)

@@ -10,13 +10,13 @@ import cupy
 import numpy as np
 
 from aarray.backends import programs
-from aarray.backends.cuda import codegen, namespace
+from aarray.backends.cuda import bounds, codegen, layers, namespace, streams
 from aarray.core import dtypes
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.fperrors import Problems
 from aarray.core.geometry import Shape
-from aarray.core.operators import Op, Program, Signature
+from aarray.core.operators import Program, Signature
 from aarray.ops.elementwise.arithmetic import POW
 from aarray.plan import planner
 
@@ -29,6 +29,7 @@ class CudaKernels:
     """See `Backend` for what each member does."""
 
     xp: Any = namespace
+    try_native = staticmethod(layers.try_native)
     plan = staticmethod(planner.Plan)
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
@@ -52,8 +53,8 @@ class CudaKernels:
             source = source.copy()  # CuPy would use memcpy, which forbids an overlap.
         cupy.copyto(target, source, casting="unsafe")
 
-    def try_native(self, op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
-        return False
+    def lies_within(self, index: Buffer, low: int, high: int) -> bool:
+        return bounds.lies_within(streams.current_launch(), index, low, high)
 
     def improver(self, plan: Any) -> Callable[[], bool]:
         return lambda: True

@@ -47,15 +47,17 @@ def require_in_bounds(name: str, index: Buffer, length: int, label: int) -> None
 
 
 def _checked_shape(
-    xp: Any, x: Buffer, indices: Sequence[Buffer], axis: int, name: str, labels: Shape
+    backend: Backend, x: Buffer, indices: Sequence[Buffer], axis: int, name: str, labels: Shape
 ) -> Shape:
     """The shape of the selection, once the indices have proved valid."""
+    xp = backend.xp
     shapes = [(int(xp.count_nonzero(i)),) if i.dtype == BOOL else i.shape for i in indices]
     block = block_shape(name, shapes)
     at = axis
     for index in indices:
         # As in NumPy, an index that is broadcast to nothing may hold anything.
-        if index.dtype != BOOL and (0 not in block or not index.ndim):
+        is_used = index.dtype != BOOL and (0 not in block or not index.ndim)
+        if is_used and not backend.lies_within(index, -x.shape[at], x.shape[at]):
             require_in_bounds(name, index, x.shape[at], labels[at - axis])
         at += axes_taken(index)
     return (*x.shape[:axis], *block, *x.shape[at:])
@@ -77,8 +79,15 @@ def _as_positions(
 
 
 def gather(backend: Backend, x: Buffer, *indices: Buffer, axis: int, **naming: Any) -> Buffer:
-    xp = backend.xp
-    out = backend.empty(_checked_shape(xp, x, indices, axis, **naming), x.dtype)
+    shape = _checked_shape(backend, x, indices, axis, **naming)
+    return gather_valid(backend, x, indices, axis, shape)
+
+
+def gather_valid(
+    backend: Backend, x: Buffer, indices: Sequence[Buffer], axis: int, shape: Shape
+) -> Buffer:
+    """The selection, which has `shape`, by indices that have been checked."""
+    xp, out = backend.xp, backend.empty(shape, x.dtype)
     if not out.size:
         return out
     x, positions = _as_positions(xp, x, indices, axis)
@@ -109,7 +118,7 @@ def gather(backend: Backend, x: Buffer, *indices: Buffer, axis: int, **naming: A
 def check_write(
     backend: Backend, target: Buffer, values: Buffer, *indices: Buffer, **parameters: Any
 ) -> None:
-    shape = _checked_shape(backend.xp, target, indices, **parameters)
+    shape = _checked_shape(backend, target, indices, **parameters)
     geometry.require_broadcast(parameters["name"], _trimmed(values, len(shape)).shape, shape)
 
 

@@ -37,8 +37,6 @@ def _matmul(backend: Backend, a: Buffer, b: Buffer, *, out: Buffer) -> None:
 
 def _multiply(backend: Backend, a: Buffer, b: Buffer, out: Buffer) -> None:
     xp, wide = backend.xp, dtypes.accumulator(out.dtype)
-    if xp is not np and out.dtype == np.float16 and out.ndim <= 2:
-        wide = out.dtype  # cuBLAS accumulates in float32 by itself, on the tensor cores.
     result = out if wide == out.dtype else backend.empty(out.shape, wide)
     larger = a if a.size > b.size else b
     if larger.dtype != wide and larger.size > narrow.BLOCK and wide.kind == "f" and out.size:

@@ -1,0 +1,69 @@
+"""The least and greatest of arrays of integers, remembered so that checking indices need not wait.
+
+Reading them from a GPU waits for all that its stream has been given. But most indices come from
+the host, where they are cheap to find, and many serve several operations before they change.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import cupy
+import numpy as np
+
+import aarray_engine as engine
+from aarray.core.devices import Buffer
+
+#: A larger upload is seldom of indices, and finding its bounds would delay the next.
+_MOST_UPLOADED = 1 << 20
+
+_known: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
+
+
+def forget_written(launch: engine.Launch) -> None:
+    """Call before each launch's work."""
+    if _known:
+        for chunk, writes in launch.variables.items():
+            if writes:
+                _known.pop(chunk, None)
+
+
+def note_upload(launch: engine.Launch, target: Buffer, source: Buffer) -> None:
+    """`target` is being given the values of `source`, by a launch that only uploads."""
+    chunk = _owner(launch, target)
+    if chunk is None:
+        return
+    _known.pop(chunk, None)
+    is_plain = isinstance(source, np.ndarray) and source.dtype == target.dtype == chunk.dtype
+    is_index = target.dtype.kind in "iu" and source.size <= _MOST_UPLOADED
+    if is_plain and is_index and _is_whole(target, chunk):
+        _known[chunk] = int(source.min()), int(source.max())
+
+
+def lies_within(launch: engine.Launch, index: Buffer, low: int, high: int) -> bool:
+    """See `Backend`."""
+    chunk = _owner(launch, index)
+    # Code outside aarray may change it unseen, and so may another step of a launch that writes it.
+    is_steady = chunk is not None and not (chunk.exposed or launch.variables[chunk])
+    is_steady = is_steady and chunk.dtype == index.dtype
+    if is_steady and (known := _known.get(chunk)) and low <= known[0] and known[1] < high:
+        return True
+    least, greatest = cupy.stack([index.min(), index.max()]).tolist()
+    if is_steady and _is_whole(index, chunk):
+        _known[chunk] = least, greatest
+    return bool(low <= least and greatest < high)
+
+
+def _owner(launch: engine.Launch, x: Buffer) -> Any:
+    """The chunk whose buffer `x` views, if any."""
+    memory = x.data.mem
+    for chunk in launch.variables:
+        buffer = getattr(chunk, "buffer", None)
+        if isinstance(buffer, cupy.ndarray) and buffer.data.mem is memory:
+            return chunk
+    return None
+
+
+def _is_whole(x: Buffer, chunk: Any) -> bool:
+    return bool(x.flags.c_contiguous and x.size == chunk.buffer.size)

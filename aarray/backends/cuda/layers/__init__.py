@@ -1,0 +1,39 @@
+"""A GPU's own kernels for products and network layers, each of which takes few launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from aarray.backends.cuda.layers import attention, convolution, normalisation, pooling, products
+from aarray.core import dtypes
+from aarray.core.devices import Buffer
+from aarray.core.operators import Op, Primitive
+
+#: By an operator's primitive, or else its name. Each takes the arguments of the operator's kernel.
+_KERNELS: dict[object, Callable[..., bool | None]] = {
+    "matmul": products.matmul,
+    Primitive.LINEAR: products.linear,
+    Primitive.QUANTIZED_LINEAR: products.quantized_linear,
+    Primitive.ATTENTION: attention.attend,
+    Primitive.CONVOLUTION: convolution.convolve,
+    "conv2d's input gradient": convolution.input_gradient,
+    "conv2d's weight gradient": convolution.weight_gradient,
+    Primitive.BATCH_NORM: normalisation.batch_norm,
+    Primitive.LAYER_NORM: normalisation.layer_norm,
+    Primitive.RMS_NORM: normalisation.rms_norm,
+    "softmax": normalisation.softmax,
+    "log_softmax": partial(normalisation.softmax, logarithm=True),
+    Primitive.MAX_POOL: pooling.max_pool,
+    Primitive.AVG_POOL: pooling.avg_pool,
+    "adaptive_avg_pool2d": pooling.adaptive_pool,
+}
+
+
+def try_native(op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
+    """See `Backend`. A kernel declines by returning False."""
+    kernel = _KERNELS.get(op.primitive or op.name)
+    if kernel is None or dtypes.kind(out.dtype) != "f":
+        return False
+    return not out.size or kernel(*inputs, out=out, **parameters) is not False
