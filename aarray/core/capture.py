@@ -57,6 +57,12 @@ class Capture(engine.Capture):
             if name == "reorder":
                 raise NotCoveredError
             self.refuse(name)
+        # A plan runs in one place: on the CPU, or on one GPU, where it may read the host's values.
+        place = (self.steps[0].writes if self.steps else writes)[0].stream
+        if any(x.stream is not place for x in writes) or any(
+            x.stream not in (None, place) for x in reads
+        ):
+            raise NotCoveredError
         job.name, job.site, job.reads, job.writes = name, engine.caller(), reads, writes
         job.work, job.family, job.task, job.trace, job.droppable = work, family, None, None, True
         self.steps.append(job)
@@ -129,9 +135,9 @@ def refuse(what: str, remedy: str) -> None:
 
 
 def is_covered(chunk: Any) -> bool:
-    """Whether a plan can use it: it is dense, and needs no GPU."""
+    """Whether a plan can use it: it is dense, and not in pinned memory."""
     device = getattr(chunk, "device", None)
-    return device is not None and device.allocates_inline and not chunk.is_sparse
+    return device is not None and device.pinned_memory is None and not chunk.is_sparse
 
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:

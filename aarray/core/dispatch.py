@@ -347,7 +347,7 @@ def call_many(
         return recorder.create(op, inputs, parameters, run)
     if device is None:
         device = inputs[0]._chunk.device.results if inputs else as_device(None, op.name)
-    work = work if device.allocates_inline else math.inf
+    work = work if device.pinned_memory is None else math.inf
     job = jobs.Create(op, device.backend, parameters)
     job.outputs, outputs = [], []
     for shape, dtype in results:

@@ -78,6 +78,8 @@ def packed(name: str, x: Array) -> Array:
 class _Pack(submission.ArrayJob):
     __slots__ = ("_source", "_target")
 
+    can_replay = True
+
     def __init__(self, target: Ref, source: Ref) -> None:
         self._target = target
         self._source = source
@@ -92,6 +94,8 @@ class _Pack(submission.ArrayJob):
 
 class _Transfer(submission.ArrayJob):
     __slots__ = ("_name", "_source", "_target")
+
+    can_replay = True
 
     def __init__(self, name: str, target: Ref, source: Ref) -> None:
         self._name = name

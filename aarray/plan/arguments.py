@@ -11,8 +11,8 @@ import numpy as np
 
 import aarray_engine as engine
 from aarray.core import host
-from aarray.core.capture import Capture, RuntimeScalar
-from aarray.core.chunk import UNDECIDED, Chunk
+from aarray.core.capture import Capture, RuntimeScalar, is_covered
+from aarray.core.chunk import UNDECIDED, Chunk, Operand
 from aarray.core.dtypes import as_dtype
 from aarray.core.handle import Handle, array_of
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 #: Fewer arrays are as quick to lock one by one.
 MIN_READ_SET = 8
 _ARRAY, _KEPT, _FROZEN, _SCALAR, _STATIC = "array", "kept", "frozen", "float", "static"
+_OPERAND = "NumPy array"
 
 
 class FrozenArrays(Mapping[str, "Array"]):
@@ -95,7 +96,7 @@ class Arguments:
 
     def _array(self, x: Array) -> Any:
         chunk, view = x._chunk, x._view
-        if chunk.is_sparse or not chunk.device.allocates_inline or (view and chunk.always_queued):
+        if not is_covered(chunk) or (view and chunk.always_queued):
             self.is_covered = False
         self.arrays.append(x)
         if (self.kept or x._track or x._base is not None) and self.is_kept(x):
@@ -104,6 +105,8 @@ class Arguments:
         is_first = chunk not in self.chunks
         number = self.chunks.setdefault(chunk, len(self.chunks))
         whole = _ARRAY, shape, dtype, number, chunk.device, chunk.always_queued, chunk.exposed
+        if isinstance(chunk, Operand):
+            whole = _OPERAND, *whole[1:]
         if view is None and chunk not in self.offsets:
             return whole
         first = self.offsets.setdefault(chunk, view.offset if view and is_first else 0)
@@ -155,7 +158,8 @@ class StandIns:
             spare = not any(map(chunk.is_covered_by, views))
             shape, dtype = (high - low + spare,), as_dtype("uint8", "compile")
             start = low - self._arguments.offsets[chunk]
-        template = Chunk(shape, dtype, chunk.device, written=True)
+        kind = Operand if isinstance(chunk, Operand) else Chunk  # One may follow arrays to a GPU.
+        template = kind(shape, dtype, chunk.device, written=True)
         template.exposed = chunk.exposed
         if chunk.always_queued:
             template.start_in(UNDECIDED)

@@ -12,6 +12,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import aarray_engine as engine
 from aarray.core import callables, capture, devices, fperrors, recording
 from aarray.core.capture import NotCoveredError
+from aarray.core.chunk import Operand
+from aarray.core.errors import DeviceError
 from aarray.core.settings import settings
 from aarray.plan import replay
 from aarray.plan.arguments import Arguments, StandIns, leaves
@@ -173,6 +175,11 @@ class Compiled(Generic[P, T]):
             return Graph(self._name, call, arguments)
         except NotCoveredError:
             return None
+        except DeviceError:
+            # What it computes from a NumPy argument is tied to the CPU, unlike in a plain call.
+            if any(isinstance(chunk, Operand) for chunk in arguments.chunks):
+                return None
+            raise
 
     def _remember(
         self, graphs: dict[Any, Graph | None], key: Any, graph: Graph | None, skipped: int

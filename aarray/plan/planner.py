@@ -70,8 +70,7 @@ class Plan:
         for jobs, run, finished, freed, _ in self.stages:
             yield jobs, run, finished
             for chunk in freed:
-                if chunk.stream is None:  # A device may still be using the buffer.
-                    chunk.buffer = None
+                chunk.buffer = None  # A launch keeps those that another stream could reuse.
 
 
 def _structure(

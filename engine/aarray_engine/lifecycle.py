@@ -30,7 +30,7 @@ from aarray_engine.order.operation import (
 from aarray_engine.process import guard, interrupts, threads
 from aarray_engine.process.guard import lock
 from aarray_engine.process.interrupts import interruptibly, uninterrupted
-from aarray_engine.run import context
+from aarray_engine.run import context, streams
 from aarray_engine.run.engine import engine
 from aarray_engine.settings import settings
 from aarray_engine.wait import waiting
@@ -87,6 +87,8 @@ def _before_fork() -> None:
     in_kernel = any(op.kind is not HOLD for op in context.enclosing())
     if not in_kernel and waiting.running_loop() is None and not guard.is_locked_here():
         _drain(_earlier_kernels(), math.inf)
+    for stream in [*streams.every_stream]:
+        stream.prepare_fork()
 
 
 def _earlier_kernels() -> Callable[[Operation], bool]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from aarray_engine.api import pacing, submission
 from aarray_engine.api.read_sets import ReadSet
+from aarray_engine.order import priorities
 from aarray_engine.order.lines import Turn
 from aarray_engine.order.operation import (
     DONE,
@@ -94,7 +95,7 @@ def record(
         try:
             lock.acquire()
             if group.modes == modes and _append(group, job, family, task):
-                if work > SHORT_WORK and family is None and not group.blocked:
+                if work > SHORT_WORK and family is None and (group.stream or not group.blocked):
                     _start(group)
                 return
         finally:
@@ -142,7 +143,8 @@ def begin(
                 engine.held_up[group] = None
         is_solitary = settings.mode == "serial" or (trace is not None and trace.is_solitary)
         # Nothing can fuse into such a step, and it can run while its caller goes on.
-        starts_now = group.work > SHORT_WORK and group.last_family is None and not group.blocked
+        is_heavy = group.work > SHORT_WORK and group.last_family is None
+        starts_now = is_heavy and (group.stream or not group.blocked)
         if group.work < math.inf and not (is_solitary or starts_now):
             group.allow_new_lines()
             group.is_open, group.thread = True, get_ident()
@@ -218,7 +220,8 @@ def _append(group: Group, job: Job, family: Hashable, task: Task[Any] | None) ->
     is_usual = len(writes) < 2 and job.droppable and not engine.observers
     if not is_usual and any(each.intrudes for each in tracing.watching(engine.observers)):
         return False
-    depends = False  # Whether it waits for all that the group does.
+    # Whether it waits for all that the group does. A stream runs in order, so there it would.
+    depends = group.stream is not None and group.obstacle is None
     unjoined = []
     for var in job.reads:
         turn = var.last_turn
@@ -249,7 +252,8 @@ def _append(group: Group, job: Job, family: Hashable, task: Task[Any] | None) ->
             if var in group.turns or not _may_follow(group, var, turn):
                 return False
             is_usual = False
-        elif len(turn.members) > 1 or (not turn.exclusive and context.holds(var)):
+        elif len(turn.members) > 1 or (not turn.exclusive and (group.stream or context.holds(var))):
+            # On a stream, timing decides whether another reader is left, and must not decide cuts.
             return False
         else:
             # An earlier step that only reads it may yet be dropped.
@@ -302,6 +306,8 @@ def _append_any(
     for var in job.reads:
         if var not in group.turns and var not in group.writes:
             group.join(var, False)
+    if group.stream is not None and group.blocked:
+        engine.lift(group.priority, priorities.ahead_of(group))
     submission.link_leases(group, lease, (*job.reads, *job.writes))
     submission.note_writes(job.writes, job.site)
     if engine.observers:
@@ -324,10 +330,24 @@ def _includes_all(turn: Turn | None, operations: frozenset[Operation]) -> bool:
 
 
 def _may_follow(group: Group, var: VarState, turn: Turn | None) -> bool:
-    """Whether lining up behind `turn` would add nothing to what the group waits for."""
+    """Whether lining up behind `turn` would add nothing to what the group waits for.
+
+    On a stream it may add earlier kernels. Or the place where a chain is cut, and so the kernel
+    that must be compiled, would depend on how far the launcher had got.
+    """
+    if turn is None or context.holds(var):
+        return False
+    if group.stream is not None and all(_only_computes(op, group) for op in turn.members):
+        return True
     # If the work between is dropped, the group no longer waits for an obstacle beyond it.
     awaited = group.ancestors if group.obstacle is None else group.ahead
-    return turn is not None and awaited.issuperset(turn.members) and not context.holds(var)
+    return awaited.issuperset(turn.members)
+
+
+def _only_computes(op: Operation, later: Group) -> bool:
+    """Whether it is an earlier, closed group that waits for no hold, function or disk."""
+    is_earlier = isinstance(op, Group) and not op.is_open and op.sequence < later.sequence
+    return is_earlier and _obstacle([op]) is None
 
 
 def _gains(group: Group, job: Job, family: Hashable) -> bool:

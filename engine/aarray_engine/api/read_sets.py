@@ -8,6 +8,7 @@ from aarray_engine.order.lines import is_readable
 from aarray_engine.order.operation import CopyOnWrite, VarState
 from aarray_engine.process import guard
 from aarray_engine.process.finalisers import when_collected
+from aarray_engine.run.streams import is_being_written
 
 
 class ReadSet(VarState):
@@ -30,7 +31,7 @@ class ReadSet(VarState):
     def to_lock(self) -> Sequence[VarState]:
         """Callers hold the engine's lock, and keep it until they have joined these lines."""
         if not self.is_current:
-            if not all(map(is_readable, self.members)):
+            if not all(map(is_readable, self.members)) or any(map(is_being_written, self.members)):
                 return self.members
             for var in self.members:
                 if self._guard not in var.copies_on_write:

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Generator,
+    Hashable,
+    Iterable,
+    Sequence,
+)
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -204,6 +211,8 @@ class Operation(Ticket):
     scopes: tuple[ScopeState, ...] = ()
     traces: tuple[Trace, ...] = ()
     stream: Stream | None = None
+    #: Of a group on a stream: those of its writes that were private when it was closed.
+    private_at_close: Collection[VarState] = ()
     launch: Launch | None = None
     loop: Loop | None = None  # The loop that must run for it to end.
     # What to do when granted, instead of going to a worker. True means that it is finished.

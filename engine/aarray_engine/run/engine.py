@@ -146,6 +146,8 @@ class Engine:
     def close(self, group: Group) -> None:
         """Give an open group no more steps. The caller starts it, if it is not blocked."""
         group.is_open, group.modes = False, None
+        if group.stream is not None:
+            group.private_at_close = private_variables(group, group.writes)
         del self.open_groups[group]
 
     def close_all(self, groups: Iterable[Operation] | None = None) -> None:
@@ -360,7 +362,7 @@ class Engine:
         if self.backlog.room_waits:
             granted += self.backlog.satisfied_waits()
         marks.take_jobs(op)
-        op.reads = op.writes = op.scopes = op.traces = ()
+        op.reads = op.writes = op.scopes = op.traces = op.private_at_close = ()
         op.lease = op.followers = op.awaited = op.on_grant = op.context = op.launch = None
 
     def fail(

@@ -99,8 +99,10 @@ class Execution:
         context.inside.set((group,))
         context.last_group.set(None)
         work_left = group.work if len(steps) > 1 and group.stream is None else 0
+        # A device compiles what is planned, so that must not depend on when its turn comes.
+        private = self._private if group.stream is None else group.private_at_close
         try:
-            for stage, run, finished in steps[0].plan(steps, self._private):
+            for stage, run, finished in steps[0].plan(steps, private):
                 if run is None or not self._run_together(stage, run):
                     for step in stage:
                         self._run_alone(step)
@@ -162,7 +164,7 @@ class Execution:
                         self._run_alone(step)
                 since_pause += (work := sum(map(_work, stage)))
                 work_left -= work  # NaN after a step of unknown length, which allows pauses.
-                if since_pause > SHORT_WORK and not work_left <= SHORT_WORK:
+                if since_pause > SHORT_WORK and not (work_left <= SHORT_WORK or self._launch):
                     since_pause = 0
                     if not self._pause((), ()):
                         return

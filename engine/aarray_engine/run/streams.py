@@ -86,6 +86,9 @@ class Stream:
     def prepare_thread(self) -> None:
         """Called first on each of the stream's own threads. It must not raise."""
 
+    def prepare_fork(self) -> None:
+        """Called in the parent, after it has waited for the work that can finish."""
+
     def launch(self, launch: Launch, work: Callable[[], T]) -> T:
         """Order the stream after `launch.after`, call `work`, and then set `launch.event`."""
         raise NotImplementedError
