@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import aarray as aa
+from tests.cuda import standin
 from tests.support.checks import values
 from tests.support.paths import ROOT
 from tests.support.samplers import HOST_SAMPLERS, SAMPLERS, assert_moments, sample
@@ -29,6 +30,52 @@ def set_item(x, at):
 def test_an_index_out_of_range_fails(use, at):
     with pytest.raises(IndexError, match=f"index {at}"):
         values(use(aa.arange(3), aa.asarray([0, at])))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_nan_or_tie_is_the_one_that_is_found(name, dtype):
+    rows = [[INF, NAN, -INF, -NAN], [0, -0.0, 0, -0.0], [-1, -2, -1, -2], [-NAN, 1, NAN, 2]]
+    host = np.array([*rows, [3, INF, -INF, 1]], dtype)
+    for axis in (None, 0, 1):
+        found = getattr(aa, name)(aa.asarray(host), axis)
+        np.testing.assert_array_equal(values(found), getattr(np, name)(host, axis))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_rounding_scales_in_the_arrays_own_precision(dtype):
+    host = (np.array([-0.35, 0.45, 2.675, 1250]) * (1 - 1j if "c" in dtype else 1)).astype(dtype)
+    for decimals in (1, 2, -2):
+        found = aa.round(aa.asarray(host), decimals)
+        np.testing.assert_array_equal(values(found), np.round(host, decimals), strict=True)
+
+
+#: By a phrase of its row in the docs: a call, and what a GPU gives in place of the CPU's answer.
+LISTED = {
+    "A complex number divided by 0": (lambda: aa.asarray([1 + 1j]) / 0, "[(nan+nanj)]"),
+    "`nextafter` of 0": (lambda: aa.nextafter(aa.zeros(1), 1) * 2.0**100, "[0.0]"),
+    "infinite float16": (lambda: aa.nextafter(aa.full(1, INF, aa.float16), 0), "[nan]"),
+    "`pad`": (lambda: aa.pad(aa.ones(1), (1, 0), constant_values=-0.0), "[0.0, 1.0]"),
+    "`interp`": (lambda: aa.interp(aa.asarray([NAN]), [1.0], [2.0]), "[nan]"),
+}
+
+
+@pytest.mark.parametrize("phrase", LISTED)
+def test_a_difference_that_remains_is_listed(phrase):
+    call, expected = LISTED[phrase]
+    with np.errstate(all="ignore"):
+        assert repr(values(call()).tolist()) == expected
+        with aa.default_device("cpu"):
+            assert repr(values(call()).tolist()) != expected
+    page = (ROOT / "docs" / "gpu.md").read_text("utf-8")
+    assert phrase in page.partition("These differ:")[2].partition("\n## ")[0]
+
+
+def test_a_draws_generator_is_no_larger_than_it_needs(sim):
+    with standin.counted() as counts:
+        assert len(set(values(aa.random.random(300, aa.float64)))) == 300
+        values(aa.random.integers(0, 9, 5))
+    assert max(counts.allocated) <= 1 << 14
 
 
 def test_the_last_write_to_an_element_wins():

@@ -63,7 +63,7 @@ def run_on_gpu(source):
 def test_a_forked_child_has_what_came_from_the_gpu_but_no_gpu():
     printed = run_on_gpu("""
         x = aa.ones(2, device="cuda:0")
-        weights = (x + 1).to_device("cpu")
+        weights = (x @ aa.ones((2, 2), device="cuda:0")).to_device("cpu")  # It starts cuBLAS.
         if not os.fork():
             for use in (lambda: aa.ones(1, device="cuda:0"), lambda: float((x + 1)[0]), x.read):
                 try:

@@ -30,7 +30,7 @@ def test_a_chain_is_launched_whole_before_any_of_it_has_run(sim):
         assert not x.is_ready and not result.is_ready
         assert "launched:" in aa.describe()
     np.testing.assert_array_equal(result, VALUES + 5)
-    waits = [call for call in sim.calls if call.kind == "block" and call.name != "get"]
+    waits = [call for call in sim.calls if call.kind == "block"]
     assert {(call.name, call.thread.name.split()[0]) for call in waits} == {
         ("Event.synchronize", "aarray-waiter")
     }
@@ -225,6 +225,22 @@ def test_out_of_memory_fails_one_operation(sim):
     with pytest.raises(MemoryError):
         (large + 1).wait_to_read().result()
     np.testing.assert_array_equal(x + 1, VALUES + 1)
+
+
+def test_an_event_that_cannot_be_made_fails_one_operation(sim):
+    x = ready(VALUES)
+    sim.failing_events = 1
+    with pytest.raises(RuntimeError, match="cudaError 2"):
+        (x + 1).wait_to_read().result()
+    np.testing.assert_array_equal(x + 1, VALUES + 1)
+
+
+def test_a_hold_whose_event_cannot_be_made_still_comes_before_later_work(sim):
+    x = ready(VALUES)
+    with x.write() as values:
+        values += 1
+        sim.failing_events = 1
+    np.testing.assert_array_equal(x + 1, VALUES + 2)
 
 
 # A sticky error

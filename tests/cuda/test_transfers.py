@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import aarray as aa
+from tests.cuda import standin
 from tests.support.arrays import counted
-from tests.support.cuda import ready
+from tests.support.cuda import ready, until_launched
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6) % 5
 HOSTS = ["cpu", "cpu_pinned", "cpu_shared"]
@@ -77,6 +78,25 @@ def test_values_come_and_go_through_the_host(gpu):
         copy = pickle.loads(pickle.dumps(original))
         assert (copy.device, copy.stype) == (gpu, original.stype)
         same(copy, expected)
+
+
+def test_ordinary_memory_is_copied_with_no_wait_on_the_launching_threads(sim):
+    with standin.counted() as counts:
+        with sim.paused():
+            results = [aa.asarray(VALUES + at, device="cuda:0").T.to_device("cpu") for at in (0, 1)]
+            until_launched()
+        for at, result in enumerate(results):
+            same(result, VALUES.T + at)
+    assert counts.waited == []
+
+
+def test_large_copies_go_by_pieces_through_a_bounded_amount_of_pinned_memory(sim, monkeypatch):
+    monkeypatch.setattr("aarray.backends.cuda.staging.SLAB_BYTES", 1024)
+    hosts = [np.arange(size, dtype=dtype) for size in (3, 5000, 7) for dtype in ("i1", "c16")]
+    results = [aa.asarray(host, device="cuda:0")[::-1].to_device("cpu") for host in hosts]
+    for host, result in zip(hosts, results, strict=True):
+        same(result, host[::-1])
+    assert sum(len(block.bytes) for block in sim.pinned) == 2 * 4 * 1024
 
 
 def test_a_gradient_flows_back_through_a_transfer(gpu):

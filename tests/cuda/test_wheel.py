@@ -1,5 +1,6 @@
 """Checks against the real CuPy wheel and NVRTC, which need no driver. Run `make test-cupy`."""
 
+import gc
 import inspect
 import pkgutil
 import re
@@ -67,6 +68,11 @@ def test_positional_arguments_mean_the_same():
             assert mine == wanted[: len(mine)], path
 
 
+def test_the_collector_can_find_the_handles_that_a_fork_must_keep(cupy):
+    handles = cupy.cuda.device.Handle(0, None), cupy.fft._cache.PlanCache(dev=0)
+    assert all(map(gc.is_tracked, handles))
+
+
 def compiled(cupy, text):
     """As `ElementwiseKernel` wraps and compiles a source, which it cannot without a driver."""
     from cupy._core import _scalar, core
@@ -102,3 +108,10 @@ def test_every_generated_kernel_compiles(cupy, dtype):
         steps.append((one, tuple(range(start, output)), output))
         start = output + 1
     assert compiled(cupy, codegen.source(tuple(steps), tuple(at for _, _, at in steps)))
+
+
+@pytest.mark.parametrize("bits", ["int32", "int64"])
+def test_the_kernel_for_argmax_compiles(cupy, bits):
+    from aarray.backends.cuda import codegen, namespace
+
+    assert compiled(cupy, codegen.Source(*namespace.ranking_source(bits), ""))

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 import aarray_engine as engine
-from aarray.backends.cuda import runtime, streams
+from aarray.backends.cuda import bounds, runtime, streams
 from aarray.backends.cuda.kernels import CudaKernels
 from aarray.core.devices import Buffer
 from aarray.core.layouts import Laid
@@ -33,6 +33,8 @@ class CudaBackend(CudaKernels):
     def transfer(self, target: Buffer, source: Buffer) -> None:
         if not target.size:
             return
+        if (launch := streams.current_launch()).stream is self.uploads:
+            bounds.note_upload(launch, target, source)
         is_plain = (
             target.flags.c_contiguous
             and target.shape == source.shape
@@ -40,15 +42,13 @@ class CudaBackend(CudaKernels):
         )
         if isinstance(target, np.ndarray):
             if is_plain:
-                source.get(out=target, blocking=False)
+                streams.download(target, source)
             else:
                 np.copyto(target, self.download(source), casting="unsafe")
         elif not is_plain:
             self.copy(target, self.upload(source))
         elif isinstance(source, np.ndarray):
-            source = np.asarray(source, order="C")
-            streams.keep(source)
-            target.set(source)
+            streams.upload(target, np.asarray(source, order="C"))
         else:
             # CuPy's own copy between GPUs would launch on the other's current stream.
             assert source.flags.c_contiguous

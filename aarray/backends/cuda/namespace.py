@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -58,6 +59,48 @@ def add_at(table: Buffer, slots: Buffer, rows: Buffer) -> None:
         wide = table.astype(np.int32 if table.dtype.kind in "biu" else np.float32)
         cupy.add.at(wide, slots, rows)
         table[...] = wide
+
+
+def argmax(a: Buffer, axis: int | None = None) -> Buffer:
+    """Of several NaNs, CuPy's finds any one."""
+    return _ranks(a, 1).argmax(axis) if a.dtype.char in "fd" else a.argmax(axis)
+
+
+def argmin(a: Buffer, axis: int | None = None) -> Buffer:
+    return _ranks(a, -1).argmax(axis) if a.dtype.char in "fd" else a.argmin(axis)
+
+
+def _ranks(a: Buffer, sign: int) -> Buffer:
+    """Integers in the order of `sign * a`. Every NaN gets the greatest."""
+    bits = np.dtype(f"i{a.itemsize}")
+    infinity = np.array(math.inf, a.dtype).view(bits)[()]
+    return _ranking(bits)(a.view(bits), bits.type(sign), bits.type(np.iinfo(bits).max), infinity)
+
+
+@functools.cache
+def _ranking(bits: DType) -> Any:
+    return cupy.ElementwiseKernel(*ranking_source(bits.name), "aarray_ranks")
+
+
+def ranking_source(bits: str) -> tuple[str, str, str]:
+    return (
+        f"{bits} x, {bits} sign, {bits} most, {bits} infinite",
+        f"{bits} rank",
+        "rank = (x & most) > infinite ? most : (x & most) * (x < 0 ? -sign : sign)",
+    )
+
+
+def round(a: Buffer, decimals: int) -> Buffer:
+    """CuPy's scales in double precision, and so puts a float32 such as 0.35 below the half."""
+    if a.dtype.kind == "c":
+        result = cupy.empty(a.shape, a.dtype)
+        result.real, result.imag = round(a.real, decimals), round(a.imag, decimals)
+        return result
+    if a.dtype.kind != "f":
+        return cupy.round(a, decimals)
+    with np.errstate(over="ignore"):
+        scale = a.dtype.type(float(f"1e{abs(decimals)}"))
+    return cupy.rint(a / scale) * scale if decimals < 0 else cupy.rint(a * scale) / scale
 
 
 def linspace(start: complex, stop: complex, **options: Any) -> Buffer:

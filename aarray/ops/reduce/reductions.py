@@ -110,14 +110,15 @@ def _locate(method: str, backend: Backend, x: Buffer, *, axes: Shape, dtype: DTy
     xp, work = backend.xp, x.size * relative_cost(x.dtype)
     if dtypes.is_half(x.dtype):
         x = x.astype(dtypes.FLOAT32)
+    locate = getattr(xp, method)
     if len(axes) < x.ndim:
         (axis,) = axes
         rows = xp.moveaxis(x, axis, -1)
-        found = backend.spread(lambda part: getattr(rows[part], method)(-1), len(rows), work)
+        found = backend.spread(lambda part: locate(rows[part], -1), len(rows), work)
         return xp.concatenate(found)
     flat = x.reshape(-1)
-    found = backend.spread(lambda part: part.start + getattr(flat[part], method)(), x.size, work)
-    return found[getattr(flat[found], method)() if len(found) > 1 else 0]
+    found = backend.spread(lambda part: part.start + locate(flat[part]), x.size, work)
+    return found[locate(flat[found]) if len(found) > 1 else 0]
 
 
 def _shaped(kernel: Callable[..., Buffer]) -> Callable[..., None]:

@@ -52,6 +52,9 @@ MEMBERS = {
     **_members(libraries, "cupyx.scipy.sparse", "csr_array"),
     **_members(functions, "cupyx", "errstate"),
     **_members(memory, "cupyx", "empty_pinned"),
+    **_members(memory, "cupy.cuda.pinned_memory", "is_memory_pinned"),
+    **_members(simulator, "cupy.cuda.device", "Handle"),
+    **_members(simulator, "cupy.fft._cache", "PlanCache"),
 }
 MODULES = {}
 

@@ -110,6 +110,11 @@ class ndarray:
         return out
 
     def set(self, arr, stream=None):
+        if not self._upload(arr, stream):  # CUDA may wait for the stream, with pageable memory.
+            (stream or get_current_stream())._wait("set")
+
+    def _upload(self, arr, stream=None):
+        """Returns whether the memory was pinned."""
         self._require_match(arr)
         if not self._host.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
@@ -117,6 +122,7 @@ class ndarray:
         copy = partial(np.copyto, self._host, source if block else source.copy())
         stream = stream or get_current_stream()
         stream._launch("upload", copy, [block] if block else [], [self._block])
+        return block is not None
 
     def _require_match(self, host):
         if not isinstance(host, np.ndarray) or host.dtype != self.dtype:
@@ -240,7 +246,7 @@ def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
         return launch("asarray", partial(np.array, dtype=dtype), (a,))
     host = np.asarray(a, dtype)
     out = ndarray(host.shape, host.dtype, order="F" if host.flags.fnc and order != "C" else "C")
-    out.set(host)
+    out._upload(host)
     if blocking:
         get_current_stream()._wait("asarray")
     elif memory.pinned_part(host)[0]:

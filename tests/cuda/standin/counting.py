@@ -19,6 +19,8 @@ class Counts:
     waited: list[str] = field(default_factory=list)
     #: The bytes of each allocation on a device.
     allocated: list[int] = field(default_factory=list)
+    #: The name of each generated kernel whose text is new to this machine.
+    compiled: list[str] = field(default_factory=list)
 
     launches = property(lambda self: len(self.launched))
     products = property(lambda self: sum(name in _PRODUCTS for name in self.launched))
@@ -30,7 +32,9 @@ def counted():
     """Gives `Counts`, which are filled in on leaving. Wait for the work inside the block."""
     sim, counts = simulator.active, Counts()
     first_call, first_allocation = len(sim.calls), len(sim.allocations)
+    known = len(sim.compiled)
     yield counts
+    counts.compiled += [*sim.compiled.values()][known:]
     for kind, name, thread, _ in sim.calls[first_call:]:
         if kind == "launch" and name not in _TRANSFERS:
             counts.launched.append(name)

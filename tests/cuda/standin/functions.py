@@ -27,7 +27,7 @@ class ufunc:
             raise TypeError(f"{self.name}: Unsupported type among {[*map(type, inputs)]}")
         inputs = [x.copy() if _overlaps(x, out) else x for x in inputs]
         options = {"dtype": dtype, "casting": casting} | ({} if out is None else {"out": out})
-        function = _power if self.name == "power" else self._numpy
+        function = _DIFFERENT_UFUNCS.get(self.name, self._numpy)
         return launch(self.name, function, inputs, options, writes=out)
 
     def _only_for(self, *supported):
@@ -112,7 +112,60 @@ def _eig(a):
     return values.astype(dtype), vectors.astype(dtype)
 
 
+def _locating(routine):
+    """Of several NaNs, any may be found. Here it is the last, unlike in NumPy."""
+
+    def run(a, axis=None, out=None):
+        if a.dtype.kind != "f":
+            return routine(a, axis, out)
+        a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+        last = a.shape[axis] - 1 - np.isnan(np.flip(a, axis)).argmax(axis)
+        return np.where(np.isnan(a).any(axis), last, routine(a, axis))
+
+    return run
+
+
+def _round(a, decimals=0):
+    """It scales in double precision."""
+    wide = np.result_type(a, float) if a.dtype.kind in "fc" else a.dtype
+    return np.round(a.astype(wide), decimals).astype(a.dtype)
+
+
+def _pad(array, pad_width, mode="constant", **options):
+    if np.all(np.equal(options.get("constant_values", 1), 0)):
+        options["constant_values"] = 0  # It fills with a memset, even for -0.0.
+    return np.pad(array, pad_width, mode, **options)
+
+
+def _interp(x, xp, fp, **options):
+    return np.where(np.isnan(x), x, np.interp(x, xp, fp, **options))
+
+
+def _divide(a, b, out=None, **options):
+    """A complex divisor is scaled by its own size first."""
+    is_zero, result = np.equal(b, 0), np.divide(a, b, out=out, **options)
+    if result.dtype.kind == "c":
+        np.copyto(result := np.asarray(result), complex(np.nan, np.nan), where=is_zero)
+    return result
+
+
+def _nextafter(a, b, out=None, **options):
+    """A subnormal float32 is flushed to zero, and an infinite float16 gives NaN."""
+    is_infinite, result = np.isinf(a), np.asarray(np.nextafter(a, b, out=out, **options))
+    if result.dtype == np.float32:
+        result *= abs(result) >= np.finfo(np.float32).tiny
+    elif result.dtype == np.float16:
+        np.copyto(result, np.nan, where=is_infinite)
+    return result
+
+
+_DIFFERENT_UFUNCS = {"divide": _divide, "nextafter": _nextafter, "power": _power}
 _DIFFERENT = {
+    "interp": _interp,
+    "ndarray.argmax": _locating(np.argmax),
+    "ndarray.argmin": _locating(np.argmin),
+    "pad": _pad,
+    "round": _round,
     "argsort": _stable(np.argsort),
     "convolve": _convolve,
     "linalg.eig": _eig,

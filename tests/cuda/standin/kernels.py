@@ -119,6 +119,7 @@ class ElementwiseKernel:
             raise ValueError("Out shape is mismatched")
         if sum(16 * (len(shape) + 1) for x in (*args, outputs[0]) if x.ndim) > 4096:
             raise simulator.CUDADriverError(1)  # The parameters are too large.
+        simulator.active.compiled[self._source] = self._name
         run = functools.partial(_run, built(self._source), self._nin, shape)
         launch(self._name, run, args, writes=outputs)
         return None

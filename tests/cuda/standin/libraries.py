@@ -9,6 +9,9 @@ from tests.cuda.standin.arrays import asarray, ndarray
 class Philox4x3210:
     def __init__(self, seed=None, *, size=-1):
         self._seed = int(seed.generate_state(1, np.uint32)[0])
+        # Threads come in blocks of 256, and each reads its state with no check of the bounds.
+        assert size < 0 or (size and not size % 256), "an illegal address"
+        self._state = ndarray(64 * (132 * 2048 if size < 0 else size), np.int8)
 
 
 def _parameter(x):
@@ -27,7 +30,7 @@ class Generator:
             return asarray(method(size, dtype))
         if out.dtype != dtype or not out.flags.c_contiguous:
             raise TypeError("Supplied output array has the wrong type, or is not contiguous")
-        out.set(np.full(out.shape, method(size, dtype), dtype))
+        out._upload(np.full(out.shape, method(size, dtype), dtype))
         return out
 
     def random(self, size=None, dtype=np.float64, out=None):

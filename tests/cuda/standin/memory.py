@@ -169,6 +169,10 @@ def empty_pinned(shape, dtype=float, order="C"):
     return np.ndarray(shape, dtype, alloc_pinned_memory(int(nbytes)), order=order)
 
 
+def is_memory_pinned(data):
+    return block_at(simulator.active.pinned, data) is not None
+
+
 def pinned_part(host):
     """The block that a NumPy array lies in, and a view that does not keep it allocated."""
     block = block_at(simulator.active.pinned, host.ctypes.data)

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Simulator:
         self.seed, self.device_count, self.delay = seed, devices, delay
         self.calls, self.races, self.crashes, self.streams = [], [], [], []
         self.blocks, self.pinned, self.arenas = [], [], {}
-        self.allocations = []
+        self.allocations, self.compiled, self.failing_events = [], {}, 0
         self.memory_limit, self.failing_allocations = None, 0
         self.status = 35 if not driver else 100 if not devices else 0
         self.lock = threading.RLock()  # A finaliser may free a block inside it.
@@ -58,6 +59,7 @@ class Simulator:
         self.ticks = itertools.count(1)
         self.host_clock = {}
         self.is_closed = False
+        self.computes = True  # If not, kernels are only counted, which is quick at any size.
         self._pauses, self._resumed = [], threading.Condition()
         self._legacy, self._process = {}, os.getpid()
 
@@ -188,6 +190,34 @@ class Device:
                 stream.synchronize()
 
 
+class Handle:
+    """A library's handle. CuPy keeps each in the locals of the thread that made it."""
+
+    def __init__(self, handle, destroy_func):
+        self.handle, self._owned = handle, _Finaliser(partial(destroy_func, handle))
+
+
+class _Finaliser:
+    def __init__(self, destroy):
+        self._destroy = destroy
+
+    def __del__(self):
+        self._destroy()
+
+
+class PlanCache:
+    """cuFFT's plans, of which the stand-in makes none."""
+
+
+def use_cublas():
+    def destroy(owner, getpid=os.getpid, write=os.write):
+        if getpid() != owner:
+            write(1, b"cublasDestroy was called in a forked child\n")
+
+    if not hasattr(active.local, "cublas"):
+        active.local.cublas = Handle(os.getpid(), destroy)
+
+
 class _Legacy:
     def __get__(self, *_):
         return active.legacy_stream() if active else self
@@ -266,6 +296,8 @@ class Stream:
     def _launch(self, name, work, reads=(), writes=()):
         """Queue `work`, which touches those blocks and must not keep their owners alive."""
         self._sim.enter("launch", name, self)
+        if name == "gemm":
+            use_cublas()
         self._enqueue(name, work, reads, writes)
 
     def _enqueue(self, name, work, reads, writes):
@@ -281,7 +313,7 @@ class Stream:
             for block in writes:
                 block.reads, block.writes = {}, {self: (tick, name)}
             self._last = threading.Event()
-            self._queue.put((work, True, self._last))
+            self._queue.put((work if sim.computes else None, True, self._last))
 
     _last = threading.Event()
     _last.set()
@@ -314,6 +346,9 @@ class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         self._sim = active
         active.enter("api", "Event")
+        if active.failing_events:
+            active.failing_events -= 1
+            raise CUDARuntimeError(2)
         self._device_id, self._blocks = getDevice(), block
         self._reached, self._clock = threading.Event(), {}
         self._reached.set()  # One that was never recorded counts as complete.
