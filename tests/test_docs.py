@@ -22,7 +22,11 @@ NEEDS = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+#: Each recipe needs another library, so tests/serve/test_recipes.py runs those.
+RUN_WHOLE = [page for page in PAGES if examples(page) and page.name != "recipes.md"]
+
+
+@pytest.mark.parametrize("page", RUN_WHOLE, ids=lambda p: p.name)
 def test_examples_run(page):
     for package in NEEDS.get(page.name, ()):
         pytest.importorskip(package)

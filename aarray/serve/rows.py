@@ -130,7 +130,7 @@ class Rows:
 
     def answers(self) -> list[Any]:
         """For each caller, the structure that was returned, with rows in memory of their own."""
-        columns = []
+        columns: list[list[Any]] = []
         for part in self._parts:
             if type(part) is not list:
                 part = part.result()

@@ -55,7 +55,7 @@ class Runner:
         options = self._options
         (calls[0].items[0].device if calls[0].items else items.CPU).backend.prepare()
         returned = self._apply(bound, calls, items.batches(calls, options, on_loop=False))
-        if inspect.iscoroutine(returned) and not isinstance(returned, engine.Task):
+        if inspect.iscoroutine(returned):
             returned.close()
             raise TypeError(
                 f"{self._name}: a plain function returned a coroutine, which nothing would await. "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict, TypeVar, overload
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ R = TypeVar("R")
 #: A result whose rows have its own type.
 Same = TypeVar("Same", bound="Array | tuple[Array, ...] | dict[str, Array]")
 
-Argument: TypeAlias = "ArrayLike | Mapping[str, ArrayLike]"
+Argument: TypeAlias = "ArrayLike | Sequence[object] | Mapping[str, ArrayLike]"
 #: A plain or an async function that gives a `T`.
 Giving: TypeAlias = Callable[..., Awaitable[T]] | Callable[..., T]
 OfAList: TypeAlias = Callable[[list[T]], Awaitable[Iterable[R]]] | Callable[[list[T]], Iterable[R]]

@@ -162,13 +162,17 @@ async def onnx_runtime() -> AsyncIterator[Row]:
             ours[f"batched ({at_once} at once)"] = aa.serve.batched(
                 embed, as_numpy=True, pad=0, max_size=CLIENTS // at_once, concurrency=at_once
             )
+        usual = model(0)  # ONNX Runtime's own choice of threads, under asyncio's own pool.
+        untuned = {
+            "to_thread (defaults)": partial(asyncio.to_thread, lambda ids: usual(ids[None])[0])
+        }
         rng = np.random.default_rng(0)
         for shortest, longest in ((4, 32), (4, 128)):
             lengths = np.geomspace(shortest, longest, 96).round().astype(int)
             texts = [rng.integers(1000, 30_000, length) for length in rng.permutation(lengths)]
             expected = [embed(ids[None])[0] for ids in texts]
-            found = await rates(ours | theirs, texts, expected, 0.6, rounds=3)
-            ratio = max(map(found.get, ours)) / max(map(found.get, theirs))
+            found = await rates(ours | theirs | untuned, texts, expected, 0.6, rounds=3)
+            ratio = max(map(found.get, ours)) / max(map(found.get, theirs | untuned))
             work = f"MiniLM on ONNX Runtime, {shortest} to {longest} tokens, {CLIENTS} clients"
             yield Row(work, "answers a second ÷ to_thread's", ratio, per_second(found), 1.5)
 

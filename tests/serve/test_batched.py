@@ -30,7 +30,7 @@ async def test_each_caller_gets_its_row(fn, mode):
 
 
 @both_kinds
-async def test_large_items(fn):
+async def test_large_items(fn, mode):
     items = np.random.default_rng(0).random((5, 300, 300), np.float32)
     found = await asyncio.gather(*map(batched(fn), items))
     assert all(row.is_ready for row in found)

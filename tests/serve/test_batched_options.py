@@ -312,3 +312,12 @@ def test_bad_options(options, error):
 def test_bad_arguments(named):
     with pytest.raises(TypeError, match="batched"):
         batched(plain, pad=0, lengths=True)(**named)
+
+
+@pytest.mark.parametrize("dtype", [aa.bfloat16, aa.complex64, ">f4"], ids=str)
+async def test_less_common_dtypes(wrap, dtype):
+    fn = wrap(lambda x, y: (x, np.asarray(y)), pad=0)
+    calls = (fn(np.array(n, dtype), np.ones(n, dtype)) for n in (1, 2))
+    (one, short), _ = await asyncio.gather(*calls)
+    assert one.dtype == short.dtype == np.dtype(dtype).newbyteorder("=")
+    assert (await one.item(), await short.tolist()) == (1, [1, 0])
