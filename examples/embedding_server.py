@@ -9,7 +9,6 @@ Requests share batches, the weights reload under load, and overload is answered 
 import argparse
 import asyncio
 import itertools
-import math
 from collections.abc import Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -24,14 +23,13 @@ from pydantic import BaseModel, Field
 
 import aarray as aa
 
-MAX_BATCH, MAX_IN_FLIGHT = 32, 128
-MAX_WAIT = 0.01  # With none, the first client to come back would get a pass to itself.
-TOKENS_FOR_A_WORKER = 64  # Fewer do not repay a second reading of the weights.
+MAX_BATCH, MAX_BATCH_TOKENS, MAX_IN_FLIGHT = 16, 1024, 128
+MAX_WAIT = 0.005  # With none, the first client to come back would get a pass to itself.
 MAX_CHARACTERS = 4096  # Few enough to tokenise on the loop.
 MAX_BODY_BYTES = 64 * 1024
-SHORTEST_PADDED = 32
+LONGEST_WARMED = 32
 #: Each shape is compiled once, so a pass has one of a few lengths and one of a few sizes.
-LENGTHS, SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+LENGTHS, SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4, 6, 8, 12, 16)
 PADDING = -1
 
 
@@ -45,13 +43,6 @@ class Answer(BaseModel):
     generation: int
 
 
-def padded(ids: list[int]) -> np.ndarray:
-    """To a power of two. Only equal shapes share a batch, so long texts do not pad short ones."""
-    row = np.full(max(SHORTEST_PADDED, 1 << (len(ids) - 1).bit_length()), PADDING)
-    row[: len(ids)] = ids
-    return row
-
-
 def rounded_up(number: int, choices: tuple[int, ...]) -> int:
     return next(choice for choice in choices if choice >= number)
 
@@ -60,34 +51,29 @@ class Encoder:
     def __init__(self, model: minilm.Model, weights: aa.serve.Weights) -> None:
         self.model, self.weights = model, weights
         self.answering = asyncio.Lock()
+        self.batch = aa.serve.batched(
+            self.run,
+            as_numpy=True,
+            pad=PADDING,
+            max_size=MAX_BATCH,
+            max_total=MAX_BATCH_TOKENS,
+            max_wait=MAX_WAIT,
+            concurrency=aa.configure()["workers"],  # A pass for each, so none waits for another.
+        )
 
     async def embed(self, text: str) -> Answer:
         ids = self.model.tokenizer.encode(text).ids
-        vector, generation = await self.batch(padded(ids))
+        vector, generation = await self.batch(np.array(ids))
         async with self.answering:  # A batch's answers take turns, so that /health gets between.
             await asyncio.sleep(0)
-        return Answer(
-            embedding=await vector.tolist(), tokens=len(ids), generation=await generation.item()
-        )
+        return Answer(embedding=vector.tolist(), tokens=len(ids), generation=int(generation))
 
-    @aa.serve.batched(max_size=MAX_BATCH, max_wait=MAX_WAIT)
-    async def batch(self, rows: aa.Array) -> tuple[aa.Array, aa.Array]:
-        longest = await (rows != PADDING).sum(axis=1).max().item()
-        weights = self.weights.snapshot()
-        length = rounded_up(longest, LENGTHS)
-        return self.submit(weights, rows[:, :length]), aa.full(len(rows), weights.generation)
-
-    def submit(self, weights: Mapping[str, aa.Array], rows: aa.Array) -> aa.Array:
-        """One independent pass for each worker, so that none waits for another."""
-        count = min(aa.configure()["workers"], len(rows), rows.size // TOKENS_FOR_A_WORKER)
-        size = rounded_up(math.ceil(len(rows) / max(count, 1)), SIZES)
-        passes = []
-        for start in range(0, len(rows), size):
-            end = start + rounded_up(min(size, len(rows) - start), SIZES)
-            # The last row fills a pass, since one of padding alone has no direction.
-            picked = np.minimum(np.arange(start, end), len(rows) - 1)
-            passes.append(self.encode(weights, rows[picked]))
-        return aa.concat(passes)[: len(rows)]
+    async def run(self, rows: np.ndarray) -> tuple[aa.Array, np.ndarray]:
+        (count, length), weights = rows.shape, self.weights.snapshot()
+        ids = np.full((rounded_up(count, SIZES), rounded_up(length, LENGTHS)), PADDING)
+        ids[:count, :length] = rows
+        ids[count:] = ids[0]  # A row of padding alone would have no direction.
+        return self.encode(weights, aa.asarray(ids))[:count], np.full(count, weights.generation)
 
     @aa.compile
     def encode(self, weights: Mapping[str, aa.Array], rows: aa.Array) -> aa.Array:
@@ -97,10 +83,9 @@ class Encoder:
 
     async def warm_up(self) -> None:
         """Compile the passes of short texts now, or the first requests would pay for that."""
-        largest = rounded_up(math.ceil(MAX_BATCH / aa.configure()["workers"]), SIZES)
         async with aa.warm_up():
             for size, length in itertools.product(SIZES, LENGTHS):
-                if size <= largest and length <= SHORTEST_PADDED:
+                if length <= LONGEST_WARMED:
                     await self.encode(self.weights.snapshot(), aa.zeros((size, length), aa.int64))
 
 

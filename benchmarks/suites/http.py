@@ -135,8 +135,12 @@ async def overload(seconds: float = 60) -> AsyncIterator[Row]:
         asked, memory = questions(folder), []
         async with running("the_example", folder) as server:
             await flawless(server.clients(CLIENTS, asked, WARMING))
-            # Twice the clients keep every batch full.
-            (full,) = await flawless(server.clients(2 * CLIENTS, asked, min(seconds, 4)))
+            # The more that wait, the less padding a batch has. The server refuses past 128.
+            tried = [
+                (await flawless(server.clients(count, asked, min(seconds, 4))))[0]
+                for count in (2 * CLIENTS, 120)
+            ]
+            full = max(tried, key=lambda tally: tally.per_second)
             flood = asyncio.create_task(server.at_a_rate(5 * full.per_second, asked, seconds))
             while not flood.done():
                 await asyncio.wait([flood], timeout=seconds / 60)
@@ -145,6 +149,7 @@ async def overload(seconds: float = 60) -> AsyncIterator[Row]:
     offered, refused = tally.statuses.total() / seconds, tally.statuses[503]
     work = f"MiniLM at {offered / peak:.1f} times its peak load for {seconds:g} s"
     found = rates({"peak": peak, "offered": offered, "served": tally.per_second})
+    found += f"; with {2 * CLIENTS} clients {tried[0].per_second:.0f}/s"
     yield Row(work, "throughput ÷ the peak", tally.per_second / peak, found, at_least=0.8)
     _, early, _, late = map(statistics.median, np.array_split(memory, 4))
     sizes = f"{early:.0f} MiB, then {late:.0f} MiB; at most {max(memory):.0f} MiB"

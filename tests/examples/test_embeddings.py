@@ -103,18 +103,19 @@ async def stalled(app, client, gate, text):
     encoder, started = app.state.encoder, threading.Event()
 
     def stall_once(weights, rows):
-        del encoder.submit
+        del encoder.encode
         started.set()
         rows = aa.apply(lambda x: (gate.wait(), x)[1], rows, shape=rows.shape, dtype=rows.dtype)
-        return encoder.submit(weights, rows)
+        return encoder.encode(weights, rows)
 
-    encoder.submit = stall_once
+    encoder.encode = stall_once
     request = embed(client, text)
     await asyncio.to_thread(started.wait)
     return request
 
 
 async def test_texts_of_a_similar_length_share_a_batch_and_keep_their_answers(app, gate):
+    aa.configure(workers=1)  # So that one stalled batch holds up the rest.
     texts = ["", "a", "d c unknown a", "b " * 30, "c " * 31, "a b " * 100]
     async with serving(app) as client:
         first = await stalled(app, client, gate, "a")
