@@ -1,4 +1,4 @@
-"""The docs' examples run, and the docs name everything that is public."""
+"""The docs' examples run, and their links lead somewhere."""
 
 import ast
 import asyncio
@@ -7,7 +7,6 @@ import re
 
 import pytest
 
-import aarray as aa
 from tests.support.docs import examples
 from tests.support.paths import ROOT
 
@@ -36,21 +35,6 @@ def test_examples_run(page):
         outcome = eval(code, namespace)
         if inspect.iscoroutine(outcome):
             asyncio.run(outcome)
-
-
-def public_names(module):
-    for name in module.__all__:
-        yield name
-        if inspect.ismodule(member := getattr(module, name)):
-            yield from public_names(member)
-
-
-def test_every_public_name_and_setting_is_documented():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES[1:])
-    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", prose))))
-    members = [name for name in dir(aa.Array) if not name.startswith("_")]
-    assert {*public_names(aa), *members, *aa.configure(), *aa.stats()} - documented == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -28,7 +28,7 @@ HEADER = """\
 # Everything that is public. No name here may be removed, and a signature may change only so that
 # every call that worked still does.
 #
-# To add a name, list it in its module's `__all__`, describe it in docs/, and run
+# To add a name, list it in its module's `__all__`, give it a docstring, and run
 #     python -m tests.test_public_names
 
 """

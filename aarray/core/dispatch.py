@@ -3,6 +3,11 @@
 `elementwise` serves operators that can fuse. `call`, `call_many` and `update` serve the others,
 whose public functions have already checked their arguments and settled shapes and dtypes.
 A call that involves a sparse chunk is handed on to that chunk's `storage` once it is checked.
+
+A call runs inline if nothing is in its way and it is at most one unit of work. On a loop, a few
+calls of up to eight units do too, to a total of sixteen before the loop's next turn, since opening
+a group and waiting for it would cost that thread more. That leaves out a task with an open group, a
+network's layer, and an elementwise call on more than one unit's elements, which gains from fusing.
 """
 
 from __future__ import annotations

@@ -1,4 +1,14 @@
-"""Finds the elementwise steps of a group that can run as one chain, and what each must store."""
+"""Finds the elementwise steps of a group that can run as one chain, and what each must store.
+
+A step goes into a chain of its shape that comes after everything the step depends on. At most two
+stored temporaries move ahead of their turn into one chain. A `sum`, `mean`, `max` or `min` of rows
+of real floats joins a chain too, as do operations on its result. The total of a vector ends one.
+
+A step runs alone if its output overlaps an input at other positions, if it writes shared memory, or
+if its values can make it raise. So do the steps of a chain that has a failed input, or whose
+results prove to have different layouts. Nothing fuses if `np.errstate` asks for more than warnings,
+and no write to an existing array does if a filter turns those warnings into errors.
+"""
 
 from __future__ import annotations
 

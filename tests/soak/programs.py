@@ -1,6 +1,15 @@
 """Runs random programs against NumPy for a set time, from several loops and threads at once.
 
 A round is one seed's settings and programs. docs/soak.md says how to replay one.
+
+Each thread has a loop, asyncio's, uvloop's or Trio's, on which two programs run at a time. All
+share three arrays, and Python's switch interval is 10 µs. Half the rounds send small arrays down
+the path of large ones, and a tenth use two simulated GPUs. Compiling a kernel for those is slow, so
+most such rounds run each step as a CuPy ufunc.
+
+A hot round's programs use arrays of over 2¹⁷ elements, with integers at their limits, reductions,
+products and network layers, but no sparse arrays, gradients or GPUs. Each runs once inside
+`warm_up()` and once more by its compiled loops.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""Runs an elementwise program tile by tile, so that its intermediate values stay in cache."""
+"""Runs an elementwise program tile by tile, so that its intermediate values stay in cache.
+
+A tile is 1 MiB. Each NumPy call must queue for the GIL again, so tiles grow to 4 MiB while workers
+are kept waiting, as they are beside a busy loop. In a chain that reduces rows, a tile holds whole
+rows, of up to 32,768 elements.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finds the hot programs, and compiles them on a thread that nothing waits for."""
+"""Finds the hot programs, and compiles them on a thread that nothing waits for.
+
+Exit abandons a compile that is under way, and waits only for the import or the compiler pass that
+it is in.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 For each dtype, `round_` gives the nearest such value, and `load_` and `store_` convert its bits.
 LLVM's own 16-bit types would call functions that may be missing, on a processor without F16C.
+
+16-bit floats are computed in float32 and rounded to nearest even after every step, as they are by
+tiles. Their sums are rounded to float32 and then to 16 bits.
 """
 
 from __future__ import annotations

@@ -3,6 +3,19 @@
 A group takes its place in line with its first step, and stays open for more. It joins the lines
 of a later step's variables as that step is recorded. It is closed, and so may start, when its task
 yields or waits, when anything lines up behind it, or when the clock finds it idle.
+
+It is also closed after a long step that nothing can fuse into, so that it runs while its caller
+goes on. A step starts a new group in these cases:
+
+- It would wait for something that the group does not, or the group waits for something that the
+  step does not need.
+- The priority, the scope, the enclosing holds or `np.errstate` have changed, or the group is full.
+- The step is for another device's stream, or writes an array that a save is still reading.
+- A wait for one of the group's results has been made, even if nobody awaits it yet.
+- The group would become long, and the step neither uses its results nor fuses with its last step.
+  `_gains` has the details.
+- The step has no estimate of its work: a user's function, a sparse operation, a reorder or a copy
+  between devices. Every step is alone in "serial" mode, or under a monitor.
 """
 
 from __future__ import annotations

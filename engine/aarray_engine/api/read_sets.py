@@ -1,4 +1,9 @@
-"""Locks many variables that are seldom written, such as a model's weights, at the cost of one."""
+"""Locks many variables that are seldom written, such as a model's weights, at the cost of one.
+
+To join all their lines would cost the loop more than the call. So one variable stands for them all,
+and the next write to a member waits for its readers. Calls then lock each member until no write is
+pending.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Finds the cycle that a new wait would close. Callers hold the engine's lock."""
+"""Finds the cycle that a new wait would close. Callers hold the engine's lock.
+
+The search of the wait-for graph goes from both ends in step, so a long line on one side is cheap.
+"""
 
 from __future__ import annotations
 

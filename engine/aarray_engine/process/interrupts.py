@@ -2,6 +2,10 @@
 
 The signal's handler is replaced only during a call, and only on the main thread. One that stayed
 would be overwritten by a notebook, and would keep asyncio and Trio from installing theirs.
+
+Opening a group, waiting and holding defer the signal. That takes two system calls, so an inline
+call and the usual appended step do without it, and change the state in an order that is safe to
+stop at any point.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Drops an operation when nobody can reach its result."""
+"""Drops an operation when nobody can reach its result.
+
+The engine holds a droppable group's lease only weakly. The keep-alives of its results and the tasks
+of its steps hold it, and a lease holds those of the groups that it depends on. So reference
+counting finds unreachable work, at once and transitively. A group that waits for a hold, a function
+or a disk may have only some unwanted steps, so the clock frees what those alone read.
+"""
 
 from __future__ import annotations
 
