@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from typing import Any, Literal, Never, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, Never, SupportsIndex
 
 import numpy as np
 
@@ -35,7 +35,8 @@ from aarray.ops.search import searching, sorting
 from aarray.ops.shape import rearranging, views
 from aarray.sparse import construction, members
 
-Binary = Callable[["Array", Any], "Array"]
+#: Type checkers bind an attribute of this type as a method, unless the attribute is annotated.
+Binary = Callable[["Array", "ArrayLike"], "Array"]
 
 
 def _operators(op: Any, run: Callable[..., Array] = elementwise) -> tuple[Binary, Binary, Binary]:
@@ -56,7 +57,7 @@ def _operators(op: Any, run: Callable[..., Array] = elementwise) -> tuple[Binary
     return plain, reflected, in_place
 
 
-def _comparison(op: Elementwise) -> Any:
+def _comparison(op: Elementwise) -> Binary:
     return _operators(op, logic.compare)[0]
 
 
@@ -164,9 +165,20 @@ class Array(Handle):
         """A new array with the same values, stored as "default", "csr" or "row_sparse"."""
         return construction.tostype(self, stype)
 
-    data = property(members.data)
-    indices = property(members.indices)
-    indptr = property(members.indptr)
+    if TYPE_CHECKING:  # Type checkers do not look inside a call of `property`.
+
+        @property
+        def data(self) -> Array: ...
+        @property
+        def indices(self) -> Array: ...
+        @property
+        def indptr(self) -> Array: ...
+
+    else:
+        data = property(members.data)
+        indices = property(members.indices)
+        indptr = property(members.indptr)
+
     nnz = members.nnz
     check_format = members.check_format
     scipy = members.scipy
@@ -355,15 +367,22 @@ class Array(Handle):
     __xor__, __rxor__, __ixor__ = _operators(logic.BITWISE_XOR)
     __lshift__, __rlshift__, __ilshift__ = _operators(logic.BITWISE_LEFT_SHIFT)
     __rshift__, __rrshift__, __irshift__ = _operators(logic.BITWISE_RIGHT_SHIFT)
-    __eq__ = _comparison(logic.EQUAL)
-    __ne__ = _comparison(logic.NOT_EQUAL)
-    __lt__: Binary = _comparison(logic.LESS)
-    __le__: Binary = _comparison(logic.LESS_EQUAL)
-    __gt__: Binary = _comparison(logic.GREATER)
-    __ge__: Binary = _comparison(logic.GREATER_EQUAL)
+    __lt__ = _comparison(logic.LESS)
+    __le__ = _comparison(logic.LESS_EQUAL)
+    __gt__ = _comparison(logic.GREATER)
+    __ge__ = _comparison(logic.GREATER_EQUAL)
     __hash__ = object.__hash__  # `asyncio.gather` hashes its arguments.
 
-    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+    if TYPE_CHECKING:  # For an assignment, pyright would keep the types that `object` declares.
+
+        def __eq__(self, other: object) -> Array: ...  # type: ignore[override]
+        def __ne__(self, other: object) -> Array: ...  # type: ignore[override]
+
+    else:
+        __eq__ = _comparison(logic.EQUAL)
+        __ne__ = _comparison(logic.NOT_EQUAL)
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> tuple[Array, Array]:
