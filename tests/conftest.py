@@ -11,6 +11,7 @@ from aarray.backends import cpu, jit, pool
 from aarray.backends.cpu import chains, tiles
 from aarray.backends.jit import table
 from aarray.core import dispatch
+from aarray.ops.search import sorting
 from aarray_engine.order import failures
 from aarray_engine.order.operation import Group
 from aarray_engine.process.guard import lock
@@ -84,6 +85,7 @@ def tiny_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "MIN_TILE_BYTES", 32)
     monkeypatch.setattr(tiles, "MAX_TILE_BYTES", 128)
     monkeypatch.setattr(pool, "MIN_POOLED_BYTES", 16)
+    monkeypatch.setattr(sorting, "_FEW_TO_SORT", 0)
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from aarray.core import dtypes, geometry
+from aarray.core import dispatch, dtypes, geometry
 from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64
 from aarray.core.geometry import Shape
@@ -79,8 +80,22 @@ def _as_positions(
 
 
 def gather(backend: Backend, x: Buffer, *indices: Buffer, axis: int, **naming: Any) -> Buffer:
+    if backend.xp is np and len(indices) == 1 and _is_small_take(x, indices[0], axis):
+        with suppress(IndexError):  # The check below words it.
+            return x.take(indices[0], axis)
     shape = _checked_shape(backend, x, indices, axis, **naming)
     return gather_valid(backend, x, indices, axis, shape)
+
+
+def _is_small_take(x: Buffer, index: Buffer, axis: int) -> bool:
+    """NumPy then checks and gathers in less time than it takes us to check."""
+    return bool(
+        index.dtype.kind == "i"
+        and x.size
+        and x.flags.c_contiguous
+        and x.flags.aligned
+        and INDEX_COST * index.size * (x.size // x.shape[axis]) < dispatch.INLINE_WORK
+    )
 
 
 def gather_valid(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 
 __all__ = ["argpartition", "argsort", "partition", "sort", "topk"]
 
+Kind = Literal["quicksort", "heapsort", "mergesort", "stable"]
 _KIND_IS_STABLE = {"quicksort": False, "heapsort": False, "mergesort": True, "stable": True}
 _LANE_WORK = 256
 _SELECT_COST = 64
+_FEW_TO_SORT = 256  # Making keys for so few takes longer than sorting them.
 
 
 def sort_work(size: int, length: int, dtype: DType) -> float:
@@ -95,7 +97,7 @@ def sort_lanes(lanes: Buffer, stable: bool) -> None:
 def stable_order(xp: Any, lanes: Buffer) -> Buffer:
     """A stable `argsort` along the last axis."""
     lanes, length = sortable(lanes), lanes.shape[-1]
-    if xp is not np or lanes.dtype.itemsize != 4 or length >> 32:
+    if xp is not np or lanes.dtype.itemsize != 4 or length >> 32 or lanes.size <= _FEW_TO_SORT:
         return lanes.argsort(kind="stable")
     # Sorting each value with its position in the low bits takes NumPy's vectorised path.
     if lanes.dtype.kind == "f":
@@ -197,15 +199,34 @@ TOP_INDICES = Op("topk", _top_indices, fills=True)
 
 @deferrable
 def sort(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     descending: bool = False,
     stable: bool | None = None,
 ) -> Array:
-    """A sorted copy, with NaN as the greatest. Stable unless `stable` or `kind` waives that."""
+    """A sorted copy of an array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. NaN is the greatest, so it comes first when descending. Complex numbers are
+        ordered by real part, and then by imaginary part.
+    axis : int or None
+        The axis to sort along. None sorts the flattened array.
+    {sort_options}
+
+    Notes
+    -----
+    The workers share the rows out between them, but each row is sorted by one worker.
+
+    Examples
+    --------
+    >>> await aa.sort([2, 3, 1], descending=True).tolist()
+    [3, 2, 1]
+    """
     array, axis = views.with_axis("sort", x, axis)
     options, work = _plan("sort", array, axis, kind, descending, stable)
     return dispatch.call(SORT, (array,), array.shape, array.dtype, options, work=work)
@@ -215,12 +236,21 @@ def sort_in_place(
     x: Array,
     /,
     axis: int = -1,
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     descending: bool = False,
     stable: bool | None = None,
 ) -> Array:
-    """Sort the array itself, as `aa.sort` would, and return it."""
+    """Sort the array in place, in the order of `aarray.sort`, and return it.
+
+    Parameters
+    ----------
+    x : Array
+        The array to change.
+    axis : int
+        The axis to sort along.
+    {sort_options}
+    """
     axis = geometry.as_axis("sort", axis, x.ndim)
     options, work = _plan("sort", x, axis, kind, descending, stable)
     return dispatch.update(SORT_IN_PLACE, x, (), options, work=work)
@@ -228,15 +258,29 @@ def sort_in_place(
 
 @deferrable
 def argsort(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     descending: bool = False,
     stable: bool | None = None,
 ) -> Array:
-    """The indices that `sort` would take. Ties keep their order, descending too."""
+    """The int64 indices that would sort an array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, which are ordered as by `sort`.
+    axis : int or None
+        The axis to sort along. None gives indices into the flattened array.
+    {sort_options}
+
+    Examples
+    --------
+    >>> await aa.argsort([5, 9, 5], descending=True).tolist()
+    [1, 0, 2]
+    """
     array, axis = views.with_axis("argsort", x, axis)
     options, work = _plan("argsort", array, axis, kind, descending, stable)
     return dispatch.call(ARGSORT, (array,), array.shape, INT64, options, work=work)
@@ -256,14 +300,62 @@ def _plan(
 
 
 @deferrable
-def partition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
-    """A copy with each `kth` element where sorting would put it, and none greater before it."""
+def partition(
+    x: ArrayLike,
+    /,
+    kth: SupportsIndex | Sequence[SupportsIndex],
+    axis: int | None = -1,
+    kind: Literal["introselect"] = "introselect",
+) -> Array:
+    """A copy with the `kth` element where sorting would put it.
+
+    No element before it is greater, and none after it is less. The order is otherwise undefined.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, which are ordered as by `sort`.
+    kth : int or sequence of int
+        One position or several. A negative one counts from the end.
+    axis : int or None
+        The axis to partition along. None uses the flattened array.
+    kind : {"introselect"}
+        Accepted as in NumPy, which has only this one.
+
+    Raises
+    ------
+    ValueError
+        At the call, if a position is outside the axis.
+    """
     return _select(PARTITION, x, kth, axis, kind)
 
 
 @deferrable
-def argpartition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
-    """Indices that partition `x`."""
+def argpartition(
+    x: ArrayLike,
+    /,
+    kth: SupportsIndex | Sequence[SupportsIndex],
+    axis: int | None = -1,
+    kind: Literal["introselect"] = "introselect",
+) -> Array:
+    """The int64 indices that would partition an array, as `partition` does.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, which are ordered as by `sort`.
+    kth : int or sequence of int
+        One position or several. A negative one counts from the end.
+    axis : int or None
+        The axis to partition along. None uses the flattened array.
+    kind : {"introselect"}
+        Accepted as in NumPy, which has only this one.
+
+    Raises
+    ------
+    ValueError
+        At the call, if a position is outside the axis.
+    """
     return _select(ARGPARTITION, x, kth, axis, kind)
 
 
@@ -279,6 +371,8 @@ def _select(op: Op, x: Any, kth: Any, axis: Any, kind: str) -> Array:
 
 
 class TopKResult(NamedTuple):
+    """The elements that `topk` chose, and their indices along the axis."""
+
     values: Array
     indices: Array
 
@@ -298,21 +392,32 @@ def topk(
 
     Parameters
     ----------
-    x
+    x : array_like
         Real numbers. NaN counts as the greatest, and of elements that tie the first comes first.
-    k
+    k : int
         How many to take.
-    axis, dim
+    axis, dim : int, optional
         The axis, under NumPy's name or PyTorch's. By default the last.
-    largest
+    largest : bool
         If false, take the least, least first.
-    sorted
+    sorted : bool
         Accepted as in PyTorch. The result is in order either way.
+
+    Returns
+    -------
+    values, indices : Array
+        A named tuple of the elements and their int64 positions. In both, the axis has length `k`.
 
     Raises
     ------
     ValueError
-        If `k` is negative, or more than the length of the axis.
+        At the call, if `k` is negative, or more than the length of the axis.
+
+    Examples
+    --------
+    >>> best = aa.topk([0.1, 0.7, 0.2], 2)
+    >>> await best.indices.tolist()
+    [1, 2]
     """
     array = host.as_array("topk", x)
     dtypes.require_kind("topk", array.dtype, "biuf")
