@@ -1,6 +1,7 @@
 """A Llama decoder as plain `aa.nn` calls, for HuggingFaceTB/SmolLM2-135M-Instruct and its kin.
 
-Activations and the KV cache are float32, whatever the weights are.
+Activations and the KV cache are float32, whatever the weights are. To run it on a GPU, load it
+inside `aa.default_device("cuda:0")`.
 """
 
 import json
@@ -120,6 +121,8 @@ class Model:
     def new_cache(self, sequences: int, length: int) -> aa.Array:
         """Axes: layer, sequence, head (those of keys, then those of values), position, value."""
         shape = len(self.layers), sequences, 2 * self.kv_heads, length, self.head_size
+        if (device := self.frequencies.device) != "cpu":
+            return aa.zeros(shape, aa.float32, device=device)
         return aa.asarray(np.zeros(shape, np.float32), copy=False)  # Resident only once written.
 
     def normalised(self, x, scale):
@@ -132,8 +135,9 @@ class Model:
         before, and gains the keys and values of these tokens.
         """
         (count, length), heads, kv_heads = tokens.shape, self.heads, self.kv_heads
-        sequences = aa.arange(count)[:, None]
-        visible = aa.arange(cache.shape[3]) <= positions[:, None, :, None]
+        # Indices that come from the host are checked there, so a GPU does not stop for them.
+        sequences = aa.asarray(np.arange(count)[:, None], device=cache.device)
+        visible = aa.arange(cache.shape[3], device=cache.device) <= positions[:, None, :, None]
         angles = positions.astype(aa.float32)[:, :, None, None, None] * self.frequencies
         cos, sin = aa.cos(angles), aa.sin(angles)
 

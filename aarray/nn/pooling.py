@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import aarray as aa
@@ -155,7 +155,7 @@ MAX_POOL2D = native_first(
         grad=Rule(_max_pool_grad, X, Y),
     )
 )
-WINNERS = Op("max_pool2d's indices", _winners, fills=True, grad=CONSTANT)
+WINNERS = native_first(Op("max_pool2d's indices", _winners, fills=True, grad=CONSTANT))
 AVG_POOL2D: Op = native_first(
     Op(
         "avg_pool2d",
@@ -216,17 +216,64 @@ def _checked(
     return x, sliding.window_over(name, x, size, stride, padding, dilation, bool(ceil_mode))
 
 
+@overload
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Array: ...
+@overload
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[Array, Array]: ...
 @deferrable_with(lambda given: 2 if given["return_indices"] else 1)
 def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Any:
-    """Each window's maximum. With `return_indices`, also where in its flat plane it first is."""
+) -> Array | tuple[Array, Array]:
+    """The maximum of each window over pictures.
+
+    Parameters
+    ----------
+    input
+        Pictures (N, C, H, W) or (C, H, W).
+    kernel_size, stride, dilation
+        A window's size, the distance between windows (by default `kernel_size`), and that between a
+        window's elements. Each is one number, or one for the height and one for the width.
+    padding
+        How far windows may reach past each side.
+    ceil_mode
+        Keep a last window that overhangs the padding.
+    return_indices
+        Also give where each maximum is in its flattened plane. Of elements that tie, the first gets
+        the index and the gradient.
+
+    Raises
+    ------
+    ValueError
+        If no window fits, or `padding` is more than half of `kernel_size`.
+
+    Examples
+    --------
+    >>> await aa.nn.max_pool2d(aa.arange(16.0).reshape(1, 4, 4), 2).tolist()
+    [[[5.0, 7.0], [13.0, 15.0]]]
+    """
     x, window = _checked("max_pool2d", 2, input, kernel_size, stride, padding, dilation, ceil_mode)
     y = launch(MAX_POOL2D, x, (window[0].count, window[1].count), window=window)
     return (y, winners(x, y, window)) if return_indices else y
@@ -234,15 +281,30 @@ def max_pool2d(
 
 @deferrable
 def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Array:
-    """Each window's mean."""
+    """The mean of each window over pictures.
+
+    Parameters
+    ----------
+    input, kernel_size, stride, padding, ceil_mode
+        As for `max_pool2d`.
+    count_include_pad
+        Count the padding as zeros in the means.
+    divisor_override
+        Divide each window's sum by this, and not by the number of its elements.
+
+    Raises
+    ------
+    ValueError
+        If no window fits, `padding` is more than half of `kernel_size`, or `divisor_override` is 0.
+    """
     x, window = _checked("avg_pool2d", 2, input, kernel_size, stride, padding, 1, ceil_mode)
     divisor = divisor_override
     if divisor is not None:
@@ -256,8 +318,27 @@ def avg_pool2d(
 
 
 @deferrable
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Array:
-    """The means of a grid of `output_size` windows. A length of None is that of the input."""
+def adaptive_avg_pool2d(input: ArrayLike, output_size: ShapeLike | Sequence[int | None]) -> Array:
+    """The means of a grid of windows that are spread evenly over pictures.
+
+    Parameters
+    ----------
+    input
+        Pictures (N, C, H, W) or (C, H, W).
+    output_size
+        The number of windows down and across, or one number for both. A length of None keeps that
+        of `input`.
+
+    Raises
+    ------
+    ValueError
+        If `input` has another shape, or a length is below 1.
+
+    Examples
+    --------
+    >>> await aa.nn.adaptive_avg_pool2d([[[1.0, 2.0], [3.0, 4.0]]], 1).tolist()
+    [[[2.5]]]
+    """
     return _adaptive("adaptive_avg_pool2d", 2, input, output_size)
 
 

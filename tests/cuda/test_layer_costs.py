@@ -101,3 +101,12 @@ def test_the_memory_of_attention_is_linear_in_the_length(monkeypatch):
 def test_indices_that_the_gpu_computed_cost_one_wait():
     table, ids = normal(9, 4), ready(np.arange(4)) + 1
     assert [cost(lambda: nn.embedding(ids, table)).waits for _ in range(2)] == [1, 0]
+
+
+def test_indices_among_the_weights_of_a_compiled_function_cost_no_wait():
+    tables, ids = [normal(9, 4) for _ in range(9)], ready(np.arange(4))
+    function = aa.compile(lambda: sum(nn.embedding(ids, table) for table in tables))
+    assert [cost(function).waits for _ in range(2)] == [0, 0]
+    ids += 6
+    with pytest.raises(IndexError, match="index 9"):
+        function().numpy().result()

@@ -19,11 +19,13 @@ from aarray.core.devices import Buffer
 _MOST_UPLOADED = 1 << 20
 
 _known: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
+#: Those chunks by the address of their memory. A launch does not list the members of a read set.
+_noted: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def forget_written(launch: engine.Launch) -> None:
-    """Call before each launch's work."""
-    if _known:
+    """Call before each stage of a launch. Only the first finds it with no event."""
+    if _known and launch.event is None:
         for chunk, writes in launch.variables.items():
             if writes:
                 _known.pop(chunk, None)
@@ -38,27 +40,31 @@ def note_upload(launch: engine.Launch, target: Buffer, source: Buffer) -> None:
     is_plain = isinstance(source, np.ndarray) and source.dtype == target.dtype == chunk.dtype
     is_index = target.dtype.kind in "iu" and source.size <= _MOST_UPLOADED
     if is_plain and is_index and _is_whole(target, chunk):
-        _known[chunk] = int(source.min()), int(source.max())
+        _note(chunk, int(source.min()), int(source.max()))
 
 
 def lies_within(launch: engine.Launch, index: Buffer, low: int, high: int) -> bool:
     """See `Backend`."""
     chunk = _owner(launch, index)
     # Code outside aarray may change it unseen, and so may another step of a launch that writes it.
-    is_steady = chunk is not None and not (chunk.exposed or launch.variables[chunk])
+    is_steady = chunk is not None and not (chunk.exposed or launch.variables.get(chunk))
     is_steady = is_steady and chunk.dtype == index.dtype
     if is_steady and (known := _known.get(chunk)) and low <= known[0] and known[1] < high:
         return True
     least, greatest = cupy.stack([index.min(), index.max()]).tolist()
     if is_steady and _is_whole(index, chunk):
-        _known[chunk] = least, greatest
+        _note(chunk, least, greatest)
     return bool(low <= least and greatest < high)
+
+
+def _note(chunk: Any, least: int, greatest: int) -> None:
+    _known[chunk], _noted[chunk.buffer.data.mem.ptr] = (least, greatest), chunk
 
 
 def _owner(launch: engine.Launch, x: Buffer) -> Any:
     """The chunk whose buffer `x` views, if any."""
     memory = x.data.mem
-    for chunk in launch.variables:
+    for chunk in (_noted.get(memory.ptr), *launch.variables):
         buffer = getattr(chunk, "buffer", None)
         if isinstance(buffer, cupy.ndarray) and buffer.data.mem is memory:
             return chunk

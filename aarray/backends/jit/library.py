@@ -11,17 +11,16 @@ from aarray.backends.jit.table import Table
 from aarray.core.devices import Buffer
 from aarray.core.geometry import View
 from aarray.core.operators import Op, Primitive
-from aarray.ops.linalg.products import MATMUL
 
 #: About what NumPy takes for a unit of a table's work.
 _SECONDS_PER_WORK = 1e-9
 #: Outside a plan, a linear layer reaches a loop only through its product.
-_LAYERS = (Primitive.ATTENTION, Primitive.RMS_NORM)
+_ONLY_IN_PLANS = (Primitive.LINEAR, Primitive.QUANTIZED_LINEAR)
 
 
 def try_native(op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
     """See `Backend`."""
-    if not ((op is MATMUL or op.primitive in _LAYERS) and jit.is_usable()):
+    if op.primitive in _ONLY_IN_PLANS or not (lowering.covers(op) and jit.is_usable()):
         return False
     buffers = *inputs, out
     table = _table(op, tuple([(x.shape, x.dtype, 0, x.strides) for x in buffers]), **parameters)

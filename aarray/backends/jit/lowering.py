@@ -194,6 +194,10 @@ _LOWERINGS: dict[object, Callable[..., Table | None]] = {
 }
 
 
+def covers(op: Op) -> bool:
+    return (op.primitive or op) in _LOWERINGS
+
+
 def lower(op: Op, operands: Sequence[View], parameters: Mapping[str, Any]) -> Table | None:
     """For an operator that fills the last of `operands`, which is row-major."""
     lowering = _LOWERINGS.get(op.primitive or op)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from aarray.backends.cuda.layers import attention, convolution, normalisation, pooling, products
-from aarray.core import dtypes
 from aarray.core.devices import Buffer
 from aarray.core.operators import Op, Primitive
 
@@ -26,6 +25,7 @@ _KERNELS: dict[object, Callable[..., bool | None]] = {
     "softmax": normalisation.softmax,
     "log_softmax": partial(normalisation.softmax, logarithm=True),
     Primitive.MAX_POOL: pooling.max_pool,
+    "max_pool2d's indices": pooling.winners,
     Primitive.AVG_POOL: pooling.avg_pool,
     "adaptive_avg_pool2d": pooling.adaptive_pool,
 }
@@ -34,6 +34,6 @@ _KERNELS: dict[object, Callable[..., bool | None]] = {
 def try_native(op: Op, *inputs: Buffer, out: Buffer, **parameters: Any) -> bool:
     """See `Backend`. A kernel declines by returning False."""
     kernel = _KERNELS.get(op.primitive or op.name)
-    if kernel is None or dtypes.kind(out.dtype) != "f":
+    if kernel is None:
         return False
     return not out.size or kernel(*inputs, out=out, **parameters) is not False

@@ -110,7 +110,7 @@ def softmax(
 def layer_norm(
     x: Buffer, *affine: Buffer, out: Buffer, axes: int, eps: float, scales: bool
 ) -> None:
-    weight, bias, *_ = *[None] * (not scales), *affine, None, None
+    weight, bias, *_ = [None] * (not scales) + [*affine, None, None]
     _normalise(x, weight, bias, out, axes, eps, centres=True)
 
 

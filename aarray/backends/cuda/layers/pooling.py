@@ -18,6 +18,17 @@ _MAX = Kernel(
     }}
     out[item] = peak;""",
 )
+_WINNERS = Kernel(
+    "winners",
+    f"""{POSITION}
+    Index first = y_length * x_length - 1;
+    {EACH_TAP}
+      if (!is_inside) continue;
+      const Real seen = real(x[(plane * y_length + row) * x_length + column]);
+      if (seen == real(y[item]) || seen != seen) first = lesser(first, row * x_length + column);
+    }}
+    out[item] = first;""",
+)
 _MEAN = Kernel(
     "avg_pool",
     f"""{POSITION}
@@ -46,6 +57,10 @@ _ADAPTIVE = Kernel(
 
 def max_pool(x: Buffer, *, out: Buffer, window: Any) -> None:
     _MAX(out.size, x=packed(x), out=out, **windows.arguments(window))
+
+
+def winners(x: Buffer, y: Buffer, *, out: Buffer, window: Any) -> None:
+    _WINNERS(out.size, x=packed(x), y=packed(y), out=out, **windows.arguments(window))
 
 
 def avg_pool(x: Buffer, *, out: Buffer, window: Any, padded: bool, divisor: int | None) -> None:

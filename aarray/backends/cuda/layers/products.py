@@ -49,7 +49,7 @@ _SCALE = Kernel(
 
 
 def matmul(a: Buffer, b: Buffer, *, out: Buffer) -> bool:
-    if max(a.shape[-1], out.size) > cublas.MAX_LENGTH:
+    if dtypes.kind(out.dtype) != "f" or max(a.shape[-1], out.size) > cublas.MAX_LENGTH:
         return False
     if b.ndim == 1:
         b, out = b[:, None], out[..., None]

@@ -15,7 +15,7 @@ import numpy as np
 
 from aarray.backends.cuda.codegen import CACHED_KERNELS
 from aarray.core.devices import Buffer
-from aarray.core.dtypes import FLOAT64
+from aarray.core.dtypes import FLOAT32, FLOAT64, DType
 from aarray.core.geometry import Shape
 
 _WARP, _MAX_THREADS, _MAX_BLOCKS = 32, 1024, 1 << 20
@@ -85,7 +85,9 @@ class Kernel:
 
     def __call__(self, items: int, width: int = 1, /, **arguments: Any) -> None:
         """Launch it on `items` items, for each of which `EACH` loops over about `width`."""
-        kinds, reach, real = [], items, np.dtype(np.float32)
+        kinds: list[tuple[str, object]] = []
+        real: DType = FLOAT32
+        reach = items
         for name, x in arguments.items():
             if isinstance(x, cupy.ndarray):
                 kinds.append((name, x.dtype))
