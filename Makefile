@@ -12,14 +12,20 @@ MINUTES ?= 10
 # Many tests start a process, and without cached bytecode each would compile aarray again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs test test-floats test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
+.PHONY: docs test test-floats gpu-report test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
-test-gpu: $(GPU_VENV)/.installed
-	AARRAY_TEST_GPU=1 $(GPU_VENV)/bin/python -m pytest --timeout=600 \
-		tests/cuda tests/io/test_gpu.py tests/watching/test_gpu.py
+# These three use the Python that has CuPy, and install nothing. Each writes gpu-report.md.
+gpu-report:
+	$(PYTHON) -m tests.cuda.report
+
+test-gpu:
+	$(PYTHON) -m tests.cuda.report --only tests
+
+bench-gpu:
+	$(PYTHON) -m tests.cuda.report --only benchmarks
 
 # Checks the stand-in and the generated kernels against CuPy's own wheel. It needs no GPU.
 test-cupy: $(GPU_VENV)/.installed
@@ -45,9 +51,6 @@ bench: $(VENV)/.$(BENCH)
 # It has an environment of its own, since transformers needs an older tokenizers.
 bench-decoding:
 	$(MAKE) bench VENV=.venv-decoding BENCH=bench-decoding ONLY=decoding
-
-bench-gpu: $(GPU_VENV)/.installed
-	$(GPU_VENV)/bin/python -m benchmarks.gpu
 
 # Every warning is an error, and a broken link is a warning.
 docs: $(VENV)/.docs

@@ -1,6 +1,5 @@
-"""The GPU's benchmarks, beside raw CuPy. `make bench-gpu` runs them."""
+"""The GPU's benchmarks, beside raw CuPy and PyTorch. `make bench-gpu` runs them."""
 
-import asyncio
 import statistics
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -11,6 +10,7 @@ import cupyx
 import numpy as np
 
 import aarray as aa
+from benchmarks import gpu_models
 from benchmarks.harness import Row, chain, check, listed, race, speed, timer_lateness
 
 GPU = "cuda:0"
@@ -155,16 +155,8 @@ async def wake_up() -> AsyncIterator[Row]:
     yield Row(work, "99th percentile of lateness ÷ 1 ms", late / 1e-3, details, at_most=1)
 
 
-async def report() -> None:
-    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{name}, CuPy {cupy.__version__}\n")
-    print("| Work | Measure | Ratio | Target | Figures |\n|---|---|---|---|---|")
-    for suite in (chains, products, tiny_steps, pipeline, wake_up):
-        async for row in suite():
-            print(row, flush=True)
-        await aa.wait_all()
-        cupy.get_default_memory_pool().free_all_blocks()
-
-
-if __name__ == "__main__":
-    asyncio.run(report())
+#: The most telling come first.
+SUITES = {
+    suite.__name__: suite
+    for suite in (*gpu_models.SUITES, chains, products, tiny_steps, pipeline, wake_up)
+}

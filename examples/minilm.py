@@ -3,9 +3,6 @@
 import json
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer, Truncation
-
 import aarray as aa
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -16,6 +13,9 @@ class Model:
     """Everything but the weights. The files come from `folder`, or else from Hugging Face."""
 
     def __init__(self, folder: Path | None = None) -> None:
+        from huggingface_hub import hf_hub_download  # `embeddings` needs neither of these.
+        from tokenizers import Tokenizer, Truncation
+
         self.weights_file, config, tokenizer_file = (
             Path(folder, name) if folder else Path(hf_hub_download(MODEL, name))
             for name in ("model.safetensors", "config.json", "tokenizer.json")

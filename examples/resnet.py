@@ -3,8 +3,6 @@
 import asyncio
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-
 import aarray as aa
 
 MODEL, WEIGHTS_FILE = "timm/resnet18.a1_in1k", "model.safetensors"
@@ -20,6 +18,8 @@ PREPARATION = {
 async def load(folder: Path | None = None) -> dict[str, aa.Array]:
     """The weights, from a folder that holds model.safetensors, or else from Hugging Face."""
     if folder is None:
+        from huggingface_hub import hf_hub_download  # `logits` needs only aarray.
+
         return await aa.load(await asyncio.to_thread(hf_hub_download, MODEL, WEIGHTS_FILE))
     return await aa.load(Path(folder) / WEIGHTS_FILE)
 

@@ -11,33 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 import aarray as aa
 from benchmarks.apart import call_times, in_processes, loop_time, on_a_loop
 from benchmarks.harness import Row, beside_a_busy_task, listed, operands, race, speed
+from benchmarks.models import resnet_weights
 from examples.resnet import logits
 
 PLAIN, CHANNELS_LAST, ONNX = "PyTorch eager", "PyTorch eager, channels last", "ONNX Runtime"
 NUMPY = "aarray without oneDNN"
-
-
-def random_weights() -> dict[str, np.ndarray]:
-    rng, weights = np.random.default_rng(0), {}
-
-    def layer(convolution: str, norm: str, count: int, channels: int, size: int) -> None:
-        shape = count, channels, size, size
-        weights[f"{convolution}.weight"] = rng.normal(0, (channels * size * size) ** -0.5, shape)
-        for part, middle in (("running_mean", 0), ("running_var", 1), ("weight", 1), ("bias", 0)):
-            weights[f"{norm}.{part}"] = middle + rng.uniform(-0.2, 0.2, count)
-
-    layer("conv1", "bn1", 64, 3, 7)
-    channels = 64
-    for stage, count in enumerate((64, 128, 256, 512), start=1):
-        for name in (f"layer{stage}.0", f"layer{stage}.1"):
-            layer(f"{name}.conv1", f"{name}.bn1", count, channels, 3)
-            layer(f"{name}.conv2", f"{name}.bn2", count, count, 3)
-            if channels != count:
-                layer(f"{name}.downsample.0", f"{name}.downsample.1", count, channels, 1)
-            channels = count
-    weights["fc.weight"] = rng.normal(0, 512**-0.5, (1000, 512))
-    weights["fc.bias"] = rng.normal(0, 0.1, 1000)
-    return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
 class Value:
@@ -142,11 +120,11 @@ def random_pictures(batch: int) -> np.ndarray:
 
 
 def build(name: str, batch: int) -> Callable[[], Any]:
-    return CONTENDERS[name](random_weights(), random_pictures(batch))
+    return CONTENDERS[name](resnet_weights(), random_pictures(batch))
 
 
 def calls() -> Callable[[], Any]:
-    return call_times(compiled(random_weights(), random_pictures(1)))
+    return call_times(compiled(resnet_weights(), random_pictures(1)))
 
 
 async def compare(batch: int, rounds: int, repeats: int) -> list[Row]:
@@ -167,7 +145,7 @@ async def compare(batch: int, rounds: int, repeats: int) -> list[Row]:
 
 
 def idle_and_busy() -> Callable[[], Any]:
-    compute = compiled(random_weights(), random_pictures(1))
+    compute = compiled(resnet_weights(), random_pictures(1))
 
     async def medians() -> dict[str, float]:
         async with aa.warm_up():

@@ -65,7 +65,7 @@ def sim(engine_settings):
 
 @pytest.fixture
 def gpu(request):
-    """A device to compute on: a real one under `make test-gpu`, or else the stand-in's."""
+    """A device to compute on: a real one if AARRAY_TEST_GPU is 1, or else the stand-in's."""
     if not ON_GPU:
         request.getfixturevalue("sim")
     return "cuda:0"
