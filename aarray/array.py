@@ -21,7 +21,7 @@ from aarray.core.handle import Handle
 from aarray.core.host import OPERAND_CLASSES
 from aarray.core.layouts import Layout
 from aarray.core.operators import Elementwise
-from aarray.core.types import ArrayLike
+from aarray.core.types import ArrayLike, DTypeLike, ShapeLike
 from aarray.interop import access, dlpack, gpu_exchange, lost_writes, protocols
 from aarray.interop.access import NDArray
 from aarray.layout import reorders
@@ -68,7 +68,32 @@ def _call(function: Callable[..., Array], operands: Any, out: Array | None = Non
 class Array(Handle):
     """An n-dimensional array whose value may still be on its way.
 
-    Calls queue work and return at once. `await x` waits until the value can be read.
+    A call on an array checks its arguments, queues the work and returns. ``await x`` waits until
+    the value can be read, and gives ``x``. Arrays come from `asarray`, `zeros` and other
+    functions: the class itself cannot be called.
+
+    Notes
+    -----
+    Indexing and Python's operators are NumPy's. The in-place operators and ``x[key] = value``
+    write in call order, and overlapping operands give NumPy's answer. Methods such as `sum` and
+    `take` are the functions of those names. Unlike in NumPy:
+
+    - a method that writes to the array returns it, so that you can await it;
+    - a reduction, or an index that picks one element, gives a new 0-d array and not a scalar;
+    - an array hashes by identity, so that ``asyncio.gather`` takes it;
+    - ``x.var`` is the array's lock. The variance is ``aa.var(x)``.
+
+    ``bool(x)``, ``float(x)``, ``np.asarray(x)``, pickling and a DLPack export block until the
+    value is there, with a `BlockingWarning` on an event loop. Await the array first.
+
+    Examples
+    --------
+    >>> x = aa.arange(3) * 2
+    >>> x.shape
+    (3,)
+    >>> x += 1
+    >>> await x.tolist()
+    [1, 3, 5]
     """
 
     __slots__ = ()
@@ -80,66 +105,191 @@ class Array(Handle):
         return self
 
     def wait_to_read(self) -> engine.Task[None]:
-        """Finishes when earlier writes have, and raises the array's failure."""
+        """A task that ends when earlier writes have, and raises the array's failure.
+
+        It is what ``await x`` waits for. In a plain thread, write ``x.wait_to_read().result()``.
+        """
         return self._chunk.wait_to_read()
 
     def wait_to_write(self) -> engine.Task[None]:
-        """Finishes when earlier writes and reads have, and raises the array's failure."""
+        """A task that ends when earlier writes and reads have, and raises the array's failure.
+
+        It keeps no lock. To change the memory yourself, use `write`.
+        """
         return self._chunk.wait_to_write()
 
     def numpy(self, out: NDArray | None = None) -> engine.Task[NDArray]:
-        """A snapshot of the value as of this call: a new ndarray, or `out`."""
+        """Copy the value, as of this call, to a NumPy array.
+
+        Parameters
+        ----------
+        out : ndarray, optional
+            A writable array of the same shape to copy into. Leave it alone until the task ends.
+
+        Returns
+        -------
+        Task
+            It gives a new ndarray, or `out`. To read without a copy, use `read`.
+
+        Raises
+        ------
+        ValueError, TypeError
+            At the call, if `out` has another shape, is read-only or has a lower kind of dtype.
+
+        Examples
+        --------
+        >>> x = aa.arange(3)
+        >>> snapshot = x.numpy()
+        >>> x += 1
+        >>> await snapshot
+        array([0, 1, 2])
+        """
         return access.snapshot(self, out)
 
-    def item(self, *index: Any) -> engine.Task[Any]:
-        """The only element, or that at a flat position or a full index, as a Python number."""
+    def item(self, *index: ShapeLike) -> engine.Task[Any]:
+        """A task for one element, as a Python number.
+
+        Parameters
+        ----------
+        *index : int or tuple of int
+            A position in row-major order, or one index for each axis. Without it, the array must
+            have exactly one element, or `ValueError` is raised.
+
+        Examples
+        --------
+        >>> await aa.arange(4).sum().item()
+        6
+        """
         if not index:
             return access.item(self)
         key = index[0] if len(index) == 1 else index
         return access.item(self[key] if isinstance(key, tuple) else self.flat[key])
 
     def tolist(self) -> engine.Task[Any]:
-        """The value as nested lists of Python numbers."""
+        """A task for the value as nested lists of Python numbers.
+
+        The lists are built on a worker, but Python's garbage collector then walks them with the
+        GIL held. So on an event loop, more than 1,000,000 numbers or 100,000 rows issue a
+        `BlockingWarning`. Use `numpy`, or convert a slice at a time.
+        """
         return access.tolist(self)
 
     def tobytes(self, order: Literal["C", "F"] = "C") -> engine.Task[bytes]:
-        """The elements' bytes, row by row, or with "F" column by column."""
+        """A task for the elements' bytes, in the machine's byte order.
+
+        Parameters
+        ----------
+        order : {"C", "F"}
+            Whether the last index changes fastest, or the first.
+        """
         if order not in ("C", "F"):
             raise ValueError(f"tobytes: order must be 'C' or 'F', not {order!r}")
         return fetch("tobytes", self, lambda values: values.tobytes(order))
 
-    def copy_from(self, source: Any) -> engine.Task[None]:
-        """Copy NumPy data in, on a worker. Leave `source` unchanged until the task is done.
+    def copy_from(self, source: ArrayLike) -> engine.Task[None]:
+        """Copy NumPy data into this dense array on a worker, so that a large copy stalls no loop.
 
-        A list is converted at the call, where its shape and dtype are checked.
+        Parameters
+        ----------
+        source : array_like
+            Values that broadcast to the array's shape. Leave an ndarray unchanged until the task
+            ends. A list is converted at the call.
+
+        Returns
+        -------
+        Task
+            It ends when the copy has been made.
+
+        Raises
+        ------
+        TypeError
+            If `source` is an `Array`, for which there is `copyto`, or has a higher kind of dtype.
+        ValueError
+            If it does not broadcast, or the array is read-only.
         """
         return access.copy_from(self, source)
 
     def read(self, *, raw: bool = False) -> engine.Hold[NDArray]:
-        """Hold the array for reading. The block gets a read-only NumPy view, with no copy.
+        """Hold a dense array for reading, in an ``async with`` or ``with`` block.
 
-        Of an array that has a layout it gets a plain copy, or with `raw` the physical buffer.
+        The block gets a read-only NumPy view, with no copy. Writes wait until the block ends.
+
+        Parameters
+        ----------
+        raw : bool
+            For an array that has a `Layout`, whether to get its physical buffer in place of a
+            row-major copy. A view of part of an array refuses that.
+
+        Raises
+        ------
+        DeadlockError
+            If the block writes to the array.
+
+        Examples
+        --------
+        >>> async with aa.arange(4).read() as values:
+        ...     print(values.max())
+        3
         """
         return reorders.read_raw(self) if raw else access.hold_one(self, write=False)
 
     def write(self) -> engine.Hold[NDArray]:
-        """Hold the array alone. The block gets a NumPy view to change."""
+        """Hold a dense array alone, in an ``async with`` or ``with`` block.
+
+        The block gets a NumPy view to change, and every other use of the array waits until it
+        ends. An exception that leaves the block, cancellation included, fails the array. For
+        several arrays, use `hold`.
+
+        Examples
+        --------
+        >>> x = aa.zeros(2)
+        >>> async with x.write() as values:
+        ...     values[0] = 5
+        >>> await x.tolist()
+        [5.0, 0.0]
+        """
         return access.hold_one(self, write=True)
 
     def recover(self) -> Array:
-        """Queue a write that clears the failure left by a skipped in-place write."""
+        """Clear the failure of a skipped in-place write, in call order, and return the array.
+
+        After ``w += bad``, where ``bad`` had failed, ``w`` still has its old value but raises that
+        failure. This makes it usable again. It does nothing after a kernel failed part-way or an
+        exception left a write hold, since the value may then be half written.
+        """
         self._chunk.recover()
         return self
 
     # Gradients
 
-    def attach_grad(self, req: str = "write", stype: str | None = None) -> None:
-        """Have `record()` follow this array, and `backward` write or add to its `grad`."""
+    def attach_grad(
+        self, req: Literal["write", "add", "null"] = "write", stype: str | None = None
+    ) -> None:
+        """Mark this array as one whose gradient is wanted. Any history that it had ends here.
+
+        Parameters
+        ----------
+        req : {"write", "add", "null"}
+            Whether each backward pass overwrites `grad` or adds to it. With "null" there is no
+            `grad`, but `autograd.grad` works.
+        stype : {"default", "csr", "row_sparse"}, optional
+            The storage type of `grad`. By default, that of the array.
+
+        Raises
+        ------
+        TypeError
+            If the dtype is not a float or complex.
+        ValueError
+            If the array is a view that repeats elements, as a broadcast does.
+        """
         leaves.attach(self, req, stype)
 
     @property
     def grad(self) -> Array | None:
-        """The gradient, which starts as zeros. None without `attach_grad`, or with "null"."""
+        """The gradient, which is zeros until a backward pass reaches it.
+
+        It is None without `attach_grad`, or with ``req="null"``.
+        """
         return leaves.grad_of(self)
 
     @property
@@ -151,18 +301,58 @@ class Array(Handle):
     def grad_is_fresh(self, fresh: bool) -> None:
         leaves.set_fresh(self, fresh)
 
-    def backward(self, head: Any = None, retain_graph: bool = False) -> engine.Task[None]:
-        """Queue the gradients of `sum(self * head)` into the `grad` of the attached arrays."""
+    def backward(
+        self, head: ArrayLike | None = None, retain_graph: bool = False
+    ) -> engine.Task[None]:
+        """Queue the gradients of ``sum(self * head)`` into the `grad` of the attached arrays.
+
+        Parameters
+        ----------
+        head : array_like, optional
+            The gradient with respect to this array. By default, ones.
+        retain_graph : bool
+            Whether to keep what was recorded, so that a second pass can follow.
+
+        Returns
+        -------
+        Task
+            It ends when the gradients have been written. Later calls need not wait for it.
+
+        Raises
+        ------
+        ValueError
+            If the array was not computed inside `autograd.record`.
+        AarrayError
+            At the call, if the pass meets an operator that has no gradient, or needs a value that
+            has been overwritten.
+
+        Examples
+        --------
+        >>> w = aa.asarray([1.0, 2.0])
+        >>> w.attach_grad()
+        >>> with aa.autograd.record():
+        ...     loss = aa.sum(w * w)
+        >>> await loss.backward()
+        >>> assert w.grad is not None
+        >>> await w.grad.tolist()
+        [2.0, 4.0]
+        """
         return backward.backward(self, head, retain_graph)
 
     def detach(self) -> Array:
-        """A view that recording treats as a constant."""
+        """A view of the same memory that gradients treat as a constant."""
         return graph.detached(self)
 
     # Sparse storage
 
     def tostype(self, stype: str) -> Array:
-        """A new array with the same values, stored as "default", "csr" or "row_sparse"."""
+        """A new array with the same values, in another storage type.
+
+        Parameters
+        ----------
+        stype : {"default", "csr", "row_sparse"}
+            "default" is dense. See :mod:`aarray.sparse` for the others.
+        """
         return construction.tostype(self, stype)
 
     if TYPE_CHECKING:  # Type checkers do not look inside a call of `property`.
@@ -186,42 +376,122 @@ class Array(Handle):
     # Layouts
 
     def reorder(self, tag: Layout | str | None) -> engine.Task[None]:
-        """Change the buffer to another layout. The value and the version stay."""
+        """Change the layout of the array's own buffer.
+
+        It locks the array as a write does, but the value and the `version` stay.
+
+        Parameters
+        ----------
+        tag : str, Layout or None
+            The new layout, such as "nhwc". None is row-major.
+
+        Returns
+        -------
+        Task
+            It ends when the buffer has changed, and raises the array's failure if it has one.
+
+        Raises
+        ------
+        ValueError
+            If the tag does not fit, the array is a view, or others can reach its memory because it
+            is wrapped, exported or on "cpu_shared". Use `to_layout` then.
+        """
         return reorders.reorder(self, tag)
 
     def to_layout(self, tag: Layout | str | None) -> Array:
-        """A new array with the same values, in that layout."""
+        """A new array with the same values, in another layout. It has a gradient.
+
+        Parameters
+        ----------
+        tag : str, Layout or None
+            The layout, such as "nhwc". None is row-major.
+        """
         return reorders.to_layout(self, tag)
 
     # Copies and views
 
-    def copy(self, order: str = "C") -> Array:
-        """A new array with the same values."""
+    def copy(self, order: Literal["C", "K", "A"] = "C") -> Array:
+        """A new array with the same values, storage type and device.
+
+        Parameters
+        ----------
+        {order}
+        """
         return copying.copy(self, order=order)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Array:
-        """The values cast to `dtype`."""
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+        """The values cast to another dtype, as `aarray.astype` gives them.
+
+        Parameters
+        ----------
+        dtype : dtype
+            The result's dtype.
+        copy : bool
+            If False, an array that has that dtype already is returned itself.
+
+        Raises
+        ------
+        TypeError
+            For a cast from complex to real, where NumPy only warns.
+        """
         return copying.astype(self, dtype, copy=copy)
 
     def to_device(self, device: str, /, *, stream: None = None) -> Array:
-        """The array on `device`: itself if it is there already, or else a copy."""
+        """The array on another device: itself if it is there already, or else a copy.
+
+        Parameters
+        ----------
+        device : str
+            Such as "cpu", "cpu_shared" or "cuda:0".
+        stream : None
+            The array API standard's parameter. aarray chooses its own streams.
+
+        Raises
+        ------
+        DeviceError
+            If the device is unknown or unavailable.
+        """
         if stream is not None:
             raise ValueError("to_device: aarray chooses its own streams, so stream must be None")
         place = as_device(device, "to_device")
         return copying.astype(self, self.dtype, copy=False, device=place)
 
-    def reshape(self, *shape: Any, copy: bool | None = None, order: str = "C") -> Array:
-        """The same elements in another shape: a view if it can be."""
-        return views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy, order=order)
+    def reshape(
+        self, *shape: ShapeLike, copy: bool | None = None, order: Literal["C", "F"] = "C"
+    ) -> Array:
+        """The same elements in another shape: a view, unless NumPy too would have to copy.
 
-    def view(self, dtype: Any = None, *refused: Never) -> Array:
-        """The same bytes, seen as `dtype`. For another shape, use `reshape`."""
+        Parameters
+        ----------
+        *shape : int or tuple of int
+            The lengths, one by one or as a tuple. One may be -1, and is then worked out.
+        copy : bool, optional
+            True always copies. False raises `ValueError` where a copy is needed.
+        order : {"C", "F"}
+            Whether elements are read and placed with the last index changing fastest, or the first.
+        """
+        lengths: Any = shape[0] if len(shape) == 1 else shape
+        return views.reshape(self, lengths, copy=copy, order=order)
+
+    def view(self, dtype: DTypeLike | None = None, *refused: Never) -> Array:
+        """A view of the same bytes as another dtype. It is NumPy's method, and not PyTorch's.
+
+        Parameters
+        ----------
+        dtype : dtype, optional
+            If its size differs, the length of the last axis changes to match.
+        *refused
+            A shape raises `TypeError`. Use `reshape`.
+        """
         views.refuse_shape_for_dtype(dtype, *refused)
         return views.reinterpret(self, dtype)
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """The bytes from one element to the next on each axis, as if there were no layout."""
+        """The bytes from one element to the next on each axis.
+
+        A sparse array, or one that has a `layout`, gives those of its dense, row-major form.
+        """
         return self._geometry().strides
 
     @property
@@ -235,7 +505,7 @@ class Array(Handle):
         return Flat(self)
 
     @flat.setter
-    def flat(self, value: Any) -> None:
+    def flat(self, value: ArrayLike) -> None:
         self.flat[:] = value
 
     @property
@@ -273,30 +543,63 @@ class Array(Handle):
     def _part(self, which: int) -> Array:
         return self[..., None].view(dtypes.real_part(self.dtype))[..., which]
 
-    def transpose(self, *axes: Any) -> Array:
-        """The view with the axes in this order, or reversed. To exchange two, use `swapaxes`."""
+    def transpose(self, *axes: ShapeLike | None) -> Array:
+        """The view with the axes in another order. For PyTorch's method, see `swapaxes`.
+
+        Parameters
+        ----------
+        *axes : int or tuple of int
+            Every axis, one by one or as a tuple. By default they are reversed.
+        """
         if len(axes) == 2 != self.ndim:
             raise ValueError(
                 f"transpose: takes the order of all the axes of shape {self.shape}, as in NumPy. "
                 f"To exchange two, as PyTorch does, write x.swapaxes{axes}"
             )
-        return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
+        order: Any = axes[0] if len(axes) == 1 else axes or None
+        return views.permute_dims(self, order)
 
     @deferrable
-    def flatten(self, order: str = "C") -> Array:
-        """A copy with one axis."""
+    def flatten(self, order: Literal["C", "F"] = "C") -> Array:
+        """A copy with one axis.
+
+        Parameters
+        ----------
+        order : {"C", "F"}
+            Whether the last index changes fastest, or the first.
+        """
         return views.reshape(self, self.size, copy=True, order=order)
 
-    def ravel(self, order: str = "C") -> Array:
-        """The elements in one axis. A view if it can be."""
+    def ravel(self, order: Literal["C", "F"] = "C") -> Array:
+        """The elements in one axis: a view if it can be, or else a copy.
+
+        Parameters
+        ----------
+        order : {"C", "F"}
+            Whether the last index changes fastest, or the first.
+        """
         return views.ravel(self, order=order)
 
-    def partition(self, kth: Any, axis: int = -1) -> Array:
-        """Partition the array itself, as `aa.partition` would, and return it."""
+    def partition(self, kth: ShapeLike, axis: int = -1) -> Array:
+        """Partition the array in place, as `aarray.partition` would, and return it.
+
+        Parameters
+        ----------
+        kth : int or sequence of int
+            The positions that get the elements which sorting would put there.
+        axis : int
+            The axis to partition along.
+        """
         return copying.copyto(self, sorting.partition(self, kth, axis))
 
-    def fill(self, value: Any) -> Array:
-        """Write `value` everywhere."""
+    def fill(self, value: ArrayLike) -> Array:
+        """Write one value everywhere, and return the array.
+
+        Parameters
+        ----------
+        value : array_like
+            A number, or anything else that ``x[...] = value`` takes.
+        """
         self[...] = value
         return self
 

@@ -152,5 +152,38 @@ def configure(**changes: Unpack[Changes]) -> dict[str, Any]:
 
 
 def stats() -> dict[str, int]:
-    """The backlog and the pool as they stand, and counts since the process began."""
+    """Count the work that is under way, and what the process has done since it began.
+
+    Returns
+    -------
+    dict
+        Integers by name. These describe the present:
+
+        - ``pending``: operations that have been submitted and have not ended;
+        - ``pending_bytes``: the memory of the arrays that they use;
+        - ``running``: operations that are running;
+        - ``holds``: open holds;
+        - ``waiters``: tasks and threads that are waiting for an operation;
+        - ``threads``: worker threads;
+        - ``pool_bytes``: free memory that is kept for reuse;
+        - ``batch_queue``: calls of `serve.batched` functions that are waiting for a batch.
+
+        These only rise:
+
+        - ``inline``: operations that were small enough to run at their call;
+        - ``queued``: operations that were queued;
+        - ``fused``: operations that were fused with an earlier one;
+        - ``dropped``: operations that never ran, because nobody could reach their result;
+        - ``failed``: operations that raised an error;
+        - ``refused``: calls refused because the backlog was full;
+        - ``batch_refused``: calls refused because a batch queue was full;
+        - ``batches``, ``batch_items``: runs of batched functions, and the items in them;
+        - ``batches_up_to_1``, ``batches_up_to_2``, ``batches_up_to_4`` and so on to
+          ``batches_up_to_256``: the runs that had at most that many items.
+
+    Examples
+    --------
+    >>> aa.stats()["holds"]
+    0
+    """
     return {**engine.stats(), "pool_bytes": pool.buffers.nbytes, **batch_counts.stats()}

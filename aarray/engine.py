@@ -1,4 +1,4 @@
-"""The dependency engine, which orders any work and needs no arrays."""
+"""The dependency engine, which orders any work and needs no arrays: see `Var` and `push`."""
 
 from aarray_engine import (
     AarrayError,

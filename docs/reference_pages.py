@@ -77,7 +77,8 @@ def other_names(aliases):
 
 
 def pages():
-    ours = {name: thing for name in aa.__all__ if is_ours(thing := getattr(aa, name))}
+    public = [*aa.__all__, "compile"]  # `import *` leaves that one out.
+    ours = {name: thing for name in public if is_ours(thing := getattr(aa, name))}
     own_names = {name: getattr(thing, "__name__", name) for name, thing in ours.items()}
     aliases = {name: own for name, own in own_names.items() if own != name and own in ours}
     left = sorted(ours.keys() - aliases.keys(), key=str.lower)

@@ -61,7 +61,11 @@ class Handle:
 
     @property
     def shape(self) -> Shape:
-        """If it depends on the data, reading it blocks until the array has been computed."""
+        """The length of each axis.
+
+        It is known at the call, unless it depends on the data, as that of ``x[mask]`` does. Reading
+        it then blocks until the array has been computed, so await the array first.
+        """
         if self._shape is None:
             self._settle()
         shape: Shape = self._shape
@@ -69,6 +73,7 @@ class Handle:
 
     @property
     def dtype(self) -> DType:
+        """The elements' type, as a NumPy dtype. Like `shape`, it blocks if the data decides it."""
         if self._dtype is None:
             self._settle()
         dtype: DType = self._dtype
@@ -76,22 +81,27 @@ class Handle:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all the elements, as if the array were dense and had no layout."""
         return self.size * self.dtype.itemsize
 
     @property
     def device(self) -> Device:
+        """Where the array is kept, as a string such as "cpu" or "cuda:0"."""
         return self._chunk.device
 
     @property
@@ -116,12 +126,18 @@ class Handle:
 
     @property
     def var(self) -> engine.Var:
-        """The variable that orders this array, its base and their views."""
+        """The `engine.Var` that orders this array, its base and their views.
+
+        It is for `engine.push`. The variance is ``aa.var(x)``.
+        """
         return self._chunk
 
     @property
     def version(self) -> int:
-        """Names the value that a read submitted now will see."""
+        """The number of writes submitted so far, which names the value that a read would see.
+
+        An array shares it with its views. Writes that others make to shared memory do not count.
+        """
         return self._chunk.version
 
     @property
@@ -131,6 +147,7 @@ class Handle:
 
     @property
     def is_view(self) -> bool:
+        """Whether the array was made as a view of another, which is then its `base`."""
         return self._base is not None
 
     def _settle(self) -> None:

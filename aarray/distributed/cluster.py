@@ -24,7 +24,10 @@ from aarray.distributed.results import Collect
 from aarray.ops import custom
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike, ShapeLike
 
 _TICK_SECONDS = 0.25
 _EXIT_POLL_SECONDS = 0.01
@@ -33,13 +36,33 @@ _MAX_INLINE_FUNCTION = 100_000
 
 
 class Cluster:
-    """A Dask cluster, to use with `async with`.
+    """A connection to a Dask cluster, which runs your functions as operators.
 
-    Give a scheduler's address, or an asynchronous `distributed.Client`, which stays open
-    afterwards. With neither, worker processes start on this machine.
+    Enter it once, with ``async with`` under asyncio. Leaving the block waits for the calls whose
+    results can still be reached. If an exception leaves it, those results fail instead.
+
+    Parameters
+    ----------
+    address_or_client : str or distributed.Client, optional
+        A scheduler's address, or a client made on this loop with ``asynchronous=True``, which
+        stays open afterwards. Use a client for TLS and Dask's other settings. By default, worker
+        processes start on loopback, with no dashboard, and stop with the block. Dask then leaves
+        ``OMP_NUM_THREADS=1`` and the like in this process's environment.
+
+    Raises
+    ------
+    ImportError
+        On entry, without the ``distributed`` extra.
+
+    Notes
+    -----
+    An input is sent once for each variable, version and view. It then takes memory on the cluster,
+    and here too in case its worker dies. Both copies go when the array is written to or freed and
+    its calls have ended, or when the block ends. The views of one array keep at most four times
+    its size, and the least recently used go first.
     """
 
-    def __init__(self, address_or_client: Any = None, /) -> None:
+    def __init__(self, address_or_client: str | Client | None = None, /) -> None:
         self._target = address_or_client
         self._was_entered = False
         self._link: Link | None = None
@@ -83,27 +106,80 @@ class Cluster:
         self,
         fn: Callable[..., Any],
         /,
-        *arrays: Any,
-        shape: Any = None,
-        dtype: Any = None,
+        *arrays: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
         grad: Callable[..., Any] | None = None,
     ) -> Array:
-        """`aa.apply` on a Dask worker. If that dies, `fn` runs again on another."""
+        """Run a function on a Dask worker, as `aarray.apply` does on a local one.
+
+        The inputs are copied in call order, and from then on the call holds no lock and no local
+        worker. It counts towards the backlog until it ends. When nobody can reach the result, its
+        Dask tasks are cancelled, unless they have started.
+
+        Parameters
+        ----------
+        fn : callable
+            A plain function, which gets read-only, dense NumPy arrays. It is pickled at each call,
+            and runs again if its worker dies, so it should have no side effects.
+        *arrays : array_like
+            Its arguments.
+        shape, dtype : optional
+            Those of the result, which are checked. Without them, await the result before you give
+            it to a local operator.
+        grad : callable, optional
+            As for `aarray.apply`. It runs locally. Without it, a gradient is an error.
+
+        Returns
+        -------
+        Array
+            On the device that `aarray.apply` would choose. It fails with any exception of `fn`,
+            whose note has the worker's traceback.
+
+        Raises
+        ------
+        TypeError
+            At the call, if `fn` cannot be pickled.
+        DeadlockError
+            If the cluster's event loop blocks for the result. Other threads may block.
+        ConnectionError
+            At the wait, if the scheduler is lost.
+        AarrayError
+            At the wait, once the call has lost its worker five times. Dask may give up earlier,
+            with its ``KilledWorker``.
+
+        Notes
+        -----
+        `fn` runs under the caller's ``np.errstate``. The handler of a "call" or "log" mode stays in
+        your process, and hears of each kind of problem once, after `fn` has returned.
+        """
         return self._submit("apply", fn, arrays, shape, dtype, grad)
 
     def map_rows(
         self,
         fn: Callable[..., Any],
-        x: Any,
+        x: ArrayLike,
         /,
-        *shared: Any,
-        shape: Any = None,
-        dtype: Any = None,
+        *shared: ArrayLike,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
         grad: Callable[..., Any] | None = None,
     ) -> Array:
-        """Join `fn(rows, *shared)` over blocks of the rows of `x`, one for each worker's thread.
+        """Run a function on blocks of rows, one for each worker's thread, and join the results.
 
-        `fn` gives a row for each row. `shape`, `dtype` and `grad` are about the whole result.
+        In other ways it is like `apply`. The blocks are sent apart from the whole array, and are
+        sent again if the number of threads changes.
+
+        Parameters
+        ----------
+        fn : callable
+            It is called as ``fn(block, *shared)``, and must return one row for each row.
+        x : array_like
+            The array to split along its first axis.
+        *shared : array_like
+            Arrays that every call gets whole, such as weights.
+        shape, dtype, grad : optional
+            As for `apply`. They are about the whole result.
         """
         return self._submit("map_rows", fn, (x, *shared), shape, dtype, grad)
 

@@ -39,7 +39,27 @@ _INSTEAD_OF_HOLDS = 'Use x.scipy(), x.data or x.tostype("default"), and write wi
 def hold(
     read: Iterable[Array] = (), write: Iterable[Array] = ()
 ) -> engine.Hold[tuple[NDArray, ...]]:
-    """Hold several arrays together. The block gets their NumPy views: `read`, then `write`."""
+    """Hold several dense arrays together, in an ``async with`` or ``with`` block.
+
+    The block gets a tuple of NumPy views, with those of `read` first. It takes one place in line,
+    on entry, so it cannot deadlock as nested holds in different orders can. An array's failure is
+    raised there. A view that is kept after the block is memory-safe, but no longer ordered.
+
+    Parameters
+    ----------
+    read : iterable of Array
+        Their views are read-only, and other readers go on meanwhile.
+    write : iterable of Array
+        The block is alone on these. An exception that leaves it fails them.
+
+    Examples
+    --------
+    >>> x, y = aa.arange(3), aa.zeros(3, aa.int64)
+    >>> async with aa.hold(read=[x], write=[y]) as (source, target):
+    ...     target[...] = source[::-1]
+    >>> await y.tolist()
+    [2, 1, 0]
+    """
     read, write = _arrays("read", read), _arrays("write", write)
     for x in (*read, *write):
         storage.require_dense("hold", x._chunk, _INSTEAD_OF_HOLDS)

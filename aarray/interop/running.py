@@ -25,18 +25,50 @@ T = TypeVar("T")
 def run(
     fn: Callable[..., T], /, *args: Any, writes: Iterable[Array] = (), **kwargs: Any
 ) -> engine.Task[T]:
-    """Call `fn(*args, **kwargs)` on a worker, in its arrays' turn, and give a task for its result.
+    """Call any function on a worker, with NumPy views of its arrays, and give a task.
 
-    It is `asyncio.to_thread` with aarray's order, priorities and failures:
+    It is ``asyncio.to_thread`` with aarray's order, priorities and failures. For results that
+    later array calls use without a wait, see `apply`.
 
-        peaks, _ = await aa.run(scipy.signal.find_peaks, x, height=0.5)
+    Parameters
+    ----------
+    fn : callable
+        A plain function, which may block. It gets a copy of the caller's context variables.
+    *args, **kwargs
+        Each `Array`, also inside tuples, lists, dicts and a snapshot of `serve.Weights`, arrives
+        as a NumPy view of its value as of this call. Arrays in other objects or in a closure do
+        not. Other values arrive uncopied, so leave an ndarray unchanged until the task ends.
+    writes : iterable of Array
+        The arguments that `fn` changes in place. The other views are read-only.
 
-    `fn` is a plain function, and may block. Each `Array` in `args` and `kwargs`, also inside
-    tuples, lists and dicts, arrives as a NumPy view. Other values arrive as they are, uncopied.
-    `writes` lists the arguments that `fn` may change, and the other views are read-only.
+    Returns
+    -------
+    Task
+        It gives what `fn` returns. An ndarray there that shares memory with one of the views is
+        copied, also inside a tuple, list or dict.
 
-    An ndarray in the result that shares memory with one of the views is copied. An exception fails
-    the task and `writes`. Without `writes`, the call is dropped if its task goes before it starts.
+    Raises
+    ------
+    TypeError
+        At the call, if `fn` is an ``async def``.
+    ValueError
+        At the call, if an array in `writes` is read-only or is not among the arguments.
+
+    Notes
+    -----
+    - An exception in `fn` fails the task and `writes`, and `Array.recover` cannot clear that. If an
+      argument has failed, `fn` is skipped: they fail too, but `Array.recover` clears it.
+    - Without `writes`, the call is dropped if its task is let go before `fn` starts, even inside a
+      `scope`. Once started, it runs to its end and keeps its locks, whoever is cancelled.
+    - An array that has a `Layout` is seen in its ordinary shape, as a copy if strides cannot give
+      that. One on a GPU is read from a copy. So is a sparse one, with a warning. Neither of those
+      two can be written.
+    - The call is not recorded for gradients, so what it writes is a constant.
+
+    Examples
+    --------
+    >>> await aa.run(np.array2string, aa.arange(3), separator="|")
+    '[0|1|2]'
     """
     capture.refuse("aa.run", "Use aa.apply, or call it outside, on what the function returns.")
     callables.require_plain("run", "fn", fn)

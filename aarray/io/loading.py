@@ -32,41 +32,61 @@ def load(
     *,
     names: Iterable[str] | None = None,
 ) -> engine.Task[Any]:
-    """Read a params, npy, npz or safetensors file, or a sharded checkpoint.
+    """Read a params, npy, npz or safetensors file, or a sharded checkpoint, on a disk thread.
 
     The content decides the format, and nothing is ever unpickled. float8 values load as bfloat16,
     which holds them exactly.
 
     Parameters
     ----------
-    source
-        A path, bytes or a binary file. A sharded checkpoint is given by the path of its
-        `model.safetensors.index.json`, or of its folder.
-    device
-        Where the arrays are put. By default, the task's default device.
-    mmap
+    source : path, bytes or binary file
+        A sharded checkpoint is given by the path of its index or its folder. An open file is read
+        from where it stands, and left after what was read. Keep it open until the task ends. A zip
+        or safetensors must be the last thing in it. One that cannot seek is first read into memory.
+    device : str, optional
+        Where the arrays are put. By default, the task's default device, wherever they were saved
+        from. For a GPU they are read on the host, and their uploads are queued.
+    mmap : bool or {"r", "copy_on_write", "c"}
         True or "r" gives read-only arrays on the file's own pages. "copy_on_write" or "c" gives
-        writable ones, and a write leaves the file alone.
-    max_bytes
-        The most that compressed members may unpack to. By default, the machine's memory.
-    names
+        writable ones, and a write leaves the file alone. It needs a path, a file on disk or bytes,
+        which "copy_on_write" copies at once. SciPy's entries and float8 values are still copied,
+        and an npz's checksums are not compared.
+    max_bytes : int, optional
+        The most that compressed members may unpack to, with any ``indptr`` that the file leaves
+        out. By default, the memory of the machine or container.
+    names : iterable of str, optional
         The arrays to read, in the order of the result. Other members are not read, and shards
-        that hold none of these are not opened.
+        that hold none of these need not be there.
 
     Returns
     -------
     Task
-        It gives a dict of arrays by name, a list if they have no names, or for npy one array.
+        It gives a dict of arrays by name, a list if they have no names, or for npy one array. An
+        empty record of MXNet's is None. SciPy's ``save_npz`` of two axes gives ``{"": x}``, where
+        ``x`` is csr, sorted and with repeats added up.
 
     Raises
     ------
     FormatError
-        At the wait, if the file is damaged or of another kind, or if a member that is asked for
-        holds something that no array can, such as strings.
+        At the wait, if the file is empty, damaged or of another kind, or unpacks to more than
+        `max_bytes`. Also if a member that is asked for has bad sparse indices, or a dtype that
+        aarray lacks: strings, objects, floats of under 8 bits, or ``np.save`` of bfloat16. A header
+        that claims more than the file holds is refused before anything is allocated.
     ValueError
-        At the wait, if the file lacks one of `names`, or cannot be mapped.
+        At the wait, if the file lacks one of `names` or has no names, or if it cannot be mapped
+        because it is compressed or big-endian.
     OSError
-        At the wait, if the file or a shard cannot be opened.
+        At the wait, if the file cannot be opened. A missing shard is noticed before any read.
+
+    Notes
+    -----
+    A folder stands for its ``model.safetensors``, or else its ``model.safetensors.index.json``, or
+    else its only index of another name, or else its only safetensors file.
+
+    An index cannot name a file outside its folder: a shard's name with ``..``, a backslash, a colon
+    or a leading slash raises `FormatError`. So do an array that is not in its shard, a name given
+    to two shards, and an index of over 100 MB. Symbolic links are followed wherever they lead,
+    since Hugging Face's cache is made of them.
 
     Examples
     --------
@@ -83,9 +103,9 @@ def load_metadata(source: Readable) -> engine.Task[dict[str, str]]:
 
     Parameters
     ----------
-    source
-        What `load` takes. A sharded checkpoint gives its shards' metadata, without the keys on
-        which they differ.
+    source : path, bytes or binary file
+        What `load` takes. An open file is left where it stood, if it can seek. A sharded
+        checkpoint gives its shards' metadata, without the keys on which they differ.
 
     Returns
     -------

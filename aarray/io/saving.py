@@ -34,15 +34,16 @@ def save(
 
     Parameters
     ----------
-    target
-        A path, which is replaced atomically and durably, or a binary file, which is written in
-        place and left open.
-    arrays
-        Arrays by name, a list of them, or one. Those of NumPy, PyTorch and other libraries with
-        DLPack are copied at the call.
-    format
-        "params", "v2", "v3", "npz", "npy" or "safetensors". By default, the target's suffix.
-    metadata
+    target : path or binary file
+        A path is replaced atomically and durably. The new file has the old one's permissions, and
+        its owner where that is allowed, and a symbolic link is followed. An open file is written in
+        place, flushed and left open.
+    arrays : mapping, list or array
+        Those of NumPy, PyTorch and other libraries with DLPack are copied at the call. A Python
+        float in a dict takes the default float. A GPU's arrays are recorded as the CPU's.
+    format : {"params", "v2", "v3", "npz", "npy", "safetensors"}, optional
+        By default, the target's suffix. :doc:`/files` says what each can hold.
+    metadata : mapping of str to str, optional
         Text by name, for a safetensors file. `load_metadata` reads it.
 
     Returns
@@ -56,8 +57,25 @@ def save(
         At the call, if the format is unknown or cannot hold the arrays or the metadata.
     TypeError
         At the call, if a name or the metadata is not text, or a value is not an array.
+    OverloadedError
+        At a call on an event loop, if pending saves add up to ``max_pending_bytes``. A plain
+        thread waits instead. Saves do not count in ``pending_bytes``, so never hold up `ready`.
     OSError
-        At the wait, if the file cannot be written or replaced.
+        At the wait, if the file is read-only, or cannot be written or replaced.
+
+    Notes
+    -----
+    A pipe, a device and a path that stands for an open file, such as ``/dev/stdout``, are written
+    directly. Such a file is emptied first, unless the process has it open to append.
+
+    Windows cannot sync a folder, so there a power cut just after a save may bring back the old
+    file. Nor does it replace a file that is open or mapped: a save tries for about four seconds,
+    and then raises `PermissionError`.
+
+    An npz has each member's size in its header, which cnpy and Java's ``ZipInputStream`` need, if
+    the target is a path, a ``BytesIO`` or a file on disk that does not append. In other streams the
+    sizes follow each member. NumPy reads both. Sparse members and bfloat16 are written as MXNet 2
+    writes them, with int64 indices. SciPy's ``load_npz`` reads ``{"": x}`` for a csr ``x``.
 
     Examples
     --------

@@ -20,6 +20,7 @@ from aarray.interop.nesting import Slot, replaced
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike, ShapeLike
 
 
 def _users_grad(
@@ -60,9 +61,9 @@ APPLY_WITH_GRAD = Op("apply", APPLY.kernel, grad=JointRule(_users_grad, Y, INPUT
 def apply(
     fn: Callable[..., Any],
     /,
-    *arrays: Any,
-    shape: Any = None,
-    dtype: Any = None,
+    *arrays: ArrayLike,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
     grad: Callable[..., Any] | None = None,
     outputs: None = None,
     **kwargs: Any,
@@ -71,9 +72,9 @@ def apply(
 def apply(
     fn: Callable[..., Any],
     /,
-    *arrays: Any,
-    shape: Any = None,
-    dtype: Any = None,
+    *arrays: ArrayLike,
+    shape: Sequence[ShapeLike | None] | None = None,
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     grad: Callable[..., Any] | None = None,
     outputs: int,
     **kwargs: Any,
@@ -81,26 +82,57 @@ def apply(
 def apply(
     fn: Callable[..., Any],
     /,
-    *arrays: Any,
-    shape: Any = None,
-    dtype: Any = None,
+    *arrays: ArrayLike,
+    shape: ShapeLike | Sequence[ShapeLike | None] | None = None,
+    dtype: DTypeLike | Sequence[DTypeLike | None] | None = None,
     grad: Callable[..., Any] | None = None,
     outputs: int | None = None,
     **kwargs: Any,
 ) -> Array | tuple[Array, ...]:
-    """Run `fn(*arrays, **kwargs)` once, on a worker, with read-only NumPy views of the arrays.
+    """Use any NumPy function as an operator: it runs on a worker, and the call gives an array.
 
-        y, state = aa.apply(partial(scipy.signal.sosfilt, sos), x, zi=state, outputs=2)
+    For a function that writes in place, or whose result is not an array, see `run`.
 
-    Each of `arrays` is made an array. In `kwargs`, also inside tuples, lists and dicts, an `Array`
-    or an ndarray of numbers is treated as those are, and any other value arrives as it is.
+    Parameters
+    ----------
+    fn : callable
+        A plain function, which may block. It is called once, as ``fn(*arrays, **kwargs)``, with
+        read-only NumPy views, or CuPy's on a GPU. What it returns is copied.
+    *arrays : array_like
+        Each is made an array, and counts with its value as of this call.
+    shape : int or tuple of int, optional
+        The result's shape, which is checked. Without it, await the result before computing with
+        it, or the next operator blocks. With `outputs`, a list with an entry or None for each.
+    dtype : dtype, optional
+        The same for the dtype. With `outputs`, one dtype may stand for all.
+    grad : callable, optional
+        A backward pass calls ``grad(head, result, *arrays, **kwargs)`` with aarray's arrays. It
+        returns a gradient or None for each of `arrays`, and none for the keywords. With `outputs`,
+        ``head`` and ``result`` are tuples.
+    outputs : int, optional
+        The number of results, if `fn` returns a tuple or list of arrays.
+    **kwargs
+        An `Array` or an ndarray of numbers, also inside tuples, lists and dicts, is treated as
+        `arrays` are. Any other value arrives as it is. For a keyword of the function's own that
+        has one of the names above, use ``functools.partial``.
 
-    With `outputs=n`, `fn` returns a tuple or list of `n` arrays, and the call gives a tuple.
-    A `shape` or `dtype` that is given is checked. One that is not is known once awaited. With
-    `outputs`, each is a list with an entry or None for every result; one dtype may stand for all.
+    Returns
+    -------
+    Array or tuple of Array
+        A tuple if `outputs` is given. If nobody can reach the results before `fn` starts, it never
+        runs.
 
-    A backward pass calls `grad(head, result, *arrays, **kwargs)` with arrays, for the gradient of
-    each of `arrays`. With `outputs`, `head` and `result` are tuples.
+    Raises
+    ------
+    ValueError, TypeError
+        At the wait for any result, if one does not have the given shape or dtype. An exception in
+        `fn` is raised there too.
+
+    Examples
+    --------
+    >>> values, counts = aa.apply(np.unique, [3, 1, 3], return_counts=True, outputs=2)
+    >>> await values.tolist(), await counts.tolist()
+    ([1, 3], [1, 2])
     """
     if not callable(fn) or inspect.iscoroutinefunction(fn):
         raise TypeError(f"apply: fn must be a plain function, not {fn!r}")

@@ -35,20 +35,50 @@ def compile(fn: F, /, *, static: str | Iterable[str] = ()) -> F: ...
 @overload
 def compile(*, static: str | Iterable[str] = ()) -> Callable[[F], F]: ...
 def compile(fn: Callable[..., Any] | None = None, /, *, static: str | Iterable[str] = ()) -> Any:
-    """Make a function whose calls take their place in line as one operation.
+    """Make a function of many array calls cost the event loop about as much as one.
 
-    `fn` runs once for each signature: the arguments' shapes, dtypes and static values. Later calls
-    replay its steps, so they do not see its other Python state change. Arrays that it closes over
-    are used by reference. It is also a decorator, with or without `static`, and works on methods.
+    `fn` runs once for each signature: its arguments' shapes, dtypes and static values. Later calls
+    replay its array steps as one operation, so they do not see Python state change. Arrays that it
+    closes over are used by reference. :doc:`/functions` has the rules.
 
     Parameters
     ----------
-    fn
-        A plain function. It takes and returns arrays, other values, and tuples, lists and mappings
-        of them. It cannot read an array's value, since none exists while it runs.
-    static
+    fn : callable
+        A plain function or method. It takes and returns arrays, other values, and tuples, lists
+        and mappings of them. It cannot read an array's value, since none exists while it runs.
+    static : str or iterable of str
         The names of float parameters whose values `fn` needs, as it does to branch on them. Other
         floats are supplied at each call, and any other value is always static.
+
+    Returns
+    -------
+    callable
+        A function with the same parameters and results. Without `fn`, a decorator.
+
+    Raises
+    ------
+    TypeError
+        If `fn` is an ``async def``, or at a call, if a static argument is not hashable.
+    ValueError
+        If `static` names no parameter.
+    AarrayError
+        At a call, before anything is queued, if `fn` does something that cannot be replayed.
+
+    Notes
+    -----
+    A signature has each array's shape, dtype, device, strides and writability, and how it overlaps
+    the others. It leaves out the offset, so ``table[i]`` has one signature for every ``i``. Each
+    array with `Array.attach_grad` is a signature of its own. Static values that have one type and
+    compare equal count as one. ``np.errstate``, the default device and the settings
+    ``default_float`` and ``types`` count too. The latest 128 signatures are kept.
+
+    Examples
+    --------
+    >>> def squash(x: aa.Array, gain: float) -> aa.Array:
+    ...     return aa.tanh(x * gain) + 1
+    >>> compiled = aa.compile(squash)
+    >>> await compiled(aa.zeros(2), 0.5).tolist()
+    [1.0, 1.0]
     """
     if fn is None:
         return functools.partial(compile, static=static)

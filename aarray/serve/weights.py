@@ -61,9 +61,10 @@ class Weights:
 
     Parameters
     ----------
-    arrays
-        The first generation. aarray's arrays and quantised weights are held with no copy. Those
-        of other libraries, such as a PyTorch module's `state_dict()`, are copied.
+    arrays : mapping
+        The first generation. aarray's arrays and quantised weights are held with no copy, so a
+        write to one that you keep shows in that generation. Those of other libraries, such as a
+        PyTorch module's ``state_dict()``, are copied.
 
     Raises
     ------
@@ -96,7 +97,12 @@ class Weights:
         return self._current.generation
 
     def snapshot(self) -> Snapshot:
-        """A read-only mapping of the present generation, which later reloads leave alone."""
+        """A read-only mapping of the present arrays, with no copy. Take one for each request.
+
+        It stays the same across any number of awaits and reloads, and has a ``generation`` of its
+        own. An old generation is freed when its last snapshot has gone and the work that reads it
+        has ended. Pass a snapshot to a compiled function as an argument.
+        """
         capture.refuse("taking a snapshot", "Take it outside, and pass it as an argument.")
         return self._current
 
@@ -105,12 +111,17 @@ class Weights:
     ) -> engine.Task[int]:
         """Swap in new arrays, all or none.
 
+        Each gets the device and the layout of the one that it replaces, or is row-major if that
+        is a view. The swap comes once all are computed, so no request waits for it. Reloads swap
+        in call order, and cancelling the wait does not stop one. A `nn.QuantizedWeight` reloads
+        from the two arrays that `save` writes for it.
+
         Parameters
         ----------
-        source
-            What `aa.load` takes, which includes a sharded checkpoint's index or folder. Or a
+        source : path, bytes, file or mapping
+            What `load` takes, which includes a sharded checkpoint's index or folder. Or a
             mapping, whose arrays are copied as of this call.
-        names
+        names : iterable of str, optional
             The members to take, if `source` has others too.
 
         Returns
@@ -122,7 +133,7 @@ class Weights:
         ------
         ValueError
             If the names, shapes, dtypes or storage types are not those of the present arrays.
-            For a file it is raised at the wait, as the errors of `aa.load` are.
+            For a file it is raised at the wait, as the errors of `load` are.
         """
         wanted = None if names is None else as_names("reload", names)
         with engine.admitted("reload"):

@@ -10,6 +10,7 @@ import numpy as np
 import aarray_engine as engine
 from aarray.core import dtypes, host
 from aarray.core.handle import is_array
+from aarray.core.types import ArrayLike
 from aarray.interop.access import NDArray
 from aarray.ops import creation
 
@@ -18,17 +19,41 @@ _RELATIVE_TOLERANCES = {"bfloat16": 2e-2, "float16": 2e-3, "float32": 1e-5, "flo
 
 
 def assert_allclose(
-    x: Any,
-    expected: Any,
+    x: ArrayLike,
+    expected: ArrayLike,
     rtol: float | None = None,
     atol: float = 0.0,
     equal_nan: bool = True,
     err_msg: str = "",
 ) -> Coroutine[Any, Any, None]:
-    """Await it to compare two values, as they were at the call, as NumPy's function does.
+    """Check that two arrays are nearly equal, without blocking the loop. Await the result.
 
-    `rtol` defaults to one that suits the coarser dtype. Shapes must be equal, unless `expected`
-    is a scalar.
+    It compares the values as of the call. Each element must be within
+    ``atol + rtol * abs(expected)``.
+
+    Parameters
+    ----------
+    x, expected : array_like
+        Their shapes must be equal, unless `expected` is a scalar.
+    rtol : float, optional
+        The relative tolerance. The default suits the coarser dtype: 1e-7 for float64 and
+        complex128, 1e-5 for float32 and complex64, 2e-3 for float16 and 2e-2 for bfloat16. If both
+        hold integers or bools, it is 0.
+    atol : float
+        The absolute tolerance.
+    equal_nan : bool
+        Whether a NaN matches a NaN.
+    err_msg : str
+        Text to add to the error.
+
+    Raises
+    ------
+    AssertionError
+        At the wait, if they differ. An array's own failure is raised as it is.
+
+    Examples
+    --------
+    >>> await aa.testing.assert_allclose(aa.arange(3) / 10, [0, 0.1, 0.2])
     """
     return _compare(_snapshot(x), _snapshot(expected), rtol, atol, equal_nan, err_msg)
 

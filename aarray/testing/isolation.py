@@ -16,10 +16,33 @@ from aarray import control
 
 
 def isolated(mode: str | None = None, *, timeout: float = 30.0, **settings: Any) -> Isolation:
-    """A block, for `with` or `async with`, that has `mode` and other settings of `configure`.
+    """A block for a test, which has its own settings and must leave nothing behind.
 
-    At its end it waits up to `timeout` seconds for its work, and restores every setting. It
-    raises `AssertionError` for a hold that is still open, or a failure that nobody saw.
+    Use ``async with`` or ``with``. At its end it waits for the work that began during it, ends any
+    holds that are still open, and restores every setting. If the block itself raises, it cleans up
+    without waiting and lets that error through. It covers every task and thread, so blocks may
+    nest but should not run side by side.
+
+    Parameters
+    ----------
+    mode : {"threaded", "serial", "shuffled"}, optional
+        The engine's mode. By default it stays as it is.
+    timeout : float
+        The seconds that the end waits.
+    **settings
+        Other settings of `aarray.configure`.
+
+    Raises
+    ------
+    AssertionError
+        At the end. It lists, each with its line, the holds that were never released, the failures
+        that nobody saw, and work that did not finish in time or needs a loop which is not running.
+        The first of those failures is its cause.
+
+    Examples
+    --------
+    >>> async with aa.testing.isolated("shuffled", seed=1):
+    ...     await aa.testing.assert_allclose(aa.ones(3) * 2, 2)
     """
     if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise ValueError(f"isolated: timeout must be a positive number of seconds, not {timeout!r}")

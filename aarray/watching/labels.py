@@ -23,7 +23,15 @@ current: ContextVar[Region | None] = ContextVar("aarray label", default=None)
 
 @engine.with_block
 def label(name: str) -> Iterator[None]:
-    """Name the work submitted in this block and the tasks that it starts. Labels nest."""
+    """Name the work that a ``with`` block submits, for `profile` and `monitor`.
+
+    Tasks that start in the block inherit the label.
+
+    Parameters
+    ----------
+    name : str
+        The label. Nested labels are joined with "/".
+    """
     if not isinstance(name, str):
         raise TypeError(f"label: name must be a str, not {type(name).__name__}")
     outer = current.get()

@@ -63,18 +63,28 @@ class Collector:
 
 
 def prometheus_collector() -> Collector:
-    """A collector of `stats()`, to pass to a `prometheus_client` registry's `register`.
+    """A collector that gives `stats` to Prometheus. Pass it to a registry's ``register``.
 
-    If `PROMETHEUS_MULTIPROC_DIR` is set, this process also writes its statistics to that folder
-    from now on, once a second. The collector, like the library's `MultiProcessCollector`, then
-    gives the sums over all processes.
+    Each metric's name starts with ``aarray_``. The gauges are ``pending``, ``pending_bytes``,
+    ``running``, ``holds``, ``waiters``, ``threads``, ``pool_bytes`` and ``batch_queue``. The
+    counters, which end in ``_total``, are ``inline``, ``queued``, ``fused``, ``dropped``,
+    ``failed``, ``refused`` and ``batch_refused``. The histogram ``batch_size`` has buckets from 1
+    to 256.
 
     Raises
     ------
     ImportError
-        Without the `prometheus` extra.
+        Without the ``prometheus`` extra.
     ValueError
-        If `PROMETHEUS_MULTIPROC_DIR` is not a folder.
+        If ``PROMETHEUS_MULTIPROC_DIR`` is not a folder.
+
+    Notes
+    -----
+    If ``PROMETHEUS_MULTIPROC_DIR`` is set, this process writes its statistics to that folder from
+    now on, once a second and at exit. This collector, the library's ``MultiProcessCollector`` and a
+    registry that has both then give the sums over all processes. Counters include processes that
+    have ended. One that is killed leaves its last gauges, until you call the library's
+    ``mark_process_dead``.
     """
     collector = Collector()
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:

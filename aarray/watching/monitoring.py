@@ -102,10 +102,35 @@ def _values(operand: Any) -> Any:
 
 
 def monitor(callback: Callable[[Finished], object]) -> Monitor:
-    """Call `callback` as each operation that this block submits finishes, with none fused.
+    """A block that shows each operation's values to a function, to find the first wrong one.
 
-    It gets an object with `name`, `inputs`, `outputs`, `line` and `label`, on the thread that ran
-    the operation. An error from it is logged, and changes no result.
+    It covers the work submitted in the block and by tasks that start there, even if that ends
+    later. None of that work is fused. Use ``async with``: the block ends as that of `profile` does.
+
+    Parameters
+    ----------
+    callback : callable
+        A plain function, called as each operation finishes and before anything that depends on it
+        starts. Its argument has the operation's ``name``, the ``line`` that submitted it, its
+        ``label`` or None, and ``inputs`` and ``outputs``. Those are tuples of read-only ndarrays
+        that may be views, so copy any that you keep.
+
+    Notes
+    -----
+    - The callback runs on the thread that ran the operation, so calls may overlap. An error in it
+      changes no result, and the first is logged to the ``aarray`` logger.
+    - An input that the operation overwrites is shown as it was before.
+    - An array on a GPU is copied to the host. A sparse one is shown as a dense copy, or as None if
+      that would exceed 64 MiB.
+    - Loads and saves are shown with no arrays. Failed operations, holds and coroutines are not
+      shown.
+
+    Examples
+    --------
+    >>> x = aa.ones(3)
+    >>> async with aa.monitor(lambda op: print(op.name, op.outputs[0])):
+    ...     y = x + x
+    add [2. 2. 2.]
     """
     callables.require_plain("monitor", "callback", callback)
     return Monitor(callback)

@@ -139,9 +139,46 @@ def _table(
 
 
 def profile(path: str | os.PathLike[str] | None = None) -> Profile:
-    """Record what any task or thread submits during this block, and write a trace to `path`.
+    """A block that records the time and memory of what any task or thread submits during it.
 
-    Printing the profile gives its time and peak bytes by operator and by label.
+    Work runs inline and fuses as it otherwise would. The profile keeps no array alive, but grows
+    with each operation. Printing it gives a table, with a row for each operator and each `label`.
+
+    Parameters
+    ----------
+    path : path, optional
+        A file for a trace, in Chrome's Trace Event Format. It is opened on entry and written on
+        exit, also after an error.
+
+    Notes
+    -----
+    The end of the block waits for the work that the block itself submitted, and raises none of its
+    failures. It does not wait if the block raised, or with a plain ``with`` on an event loop. Nor
+    does it wait for holds, pushed coroutines, calls on a cluster and the work behind them. What is
+    unfinished, dropped or skipped is left out. A plain ``with`` on a loop issues a
+    `BlockingWarning` if it writes more than 1,000 operations.
+
+    In the trace, each slice is an operation, with these details:
+
+    - ``inputs``, ``outputs``: dtypes and shapes;
+    - ``line``, ``label``: where it was submitted;
+    - ``queued_us``: microseconds from the call to the start, the wait for inputs included;
+    - ``bytes``: the memory of its arrays. A view counts as its whole base, and a fused result that
+      was never stored as nothing;
+    - ``inline``, ``failed``: present if true;
+    - ``fused``: its place among operations that ran as one, which share their time equally.
+
+    A worker that took a share of another's operation has a slice in the category ``help``, which
+    the table leaves out. Holds, coroutines and calls on a cluster have lanes of their own. A GPU's
+    times are taken on the host, from the launch or the end of the operation before, so they
+    overstate short kernels.
+
+    Examples
+    --------
+    >>> async with aa.profile("trace.json") as profile:
+    ...     y = aa.ones((64, 64)) @ aa.ones((64, 64))
+    >>> "matmul" in str(profile)
+    True
     """
     if not (path is None or isinstance(path, str | bytes | os.PathLike)):
         raise TypeError(f"profile: path must be a path or None, not {type(path).__name__}")

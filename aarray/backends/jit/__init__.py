@@ -150,5 +150,17 @@ class WarmUp:
 
 
 def warm_up() -> WarmUp:
-    """A scope whose chains all count as hot. It ends when their loops are compiled."""
+    """Compile the array code in this block now, so that the first requests do not pay for it.
+
+    With the ``jit`` extra, elementwise code is otherwise compiled only once it has run often. The
+    block is a `scope`, for ``async with`` or ``with``, that also waits for the compiler. Run your
+    model in it once, on arrays of the real size that were made before the block. Call the model
+    itself, since a `serve.batched` function does not run inside its caller's blocks.
+
+    Examples
+    --------
+    >>> example = aa.zeros(1 << 18)
+    >>> async with aa.warm_up():
+    ...     result = await aa.tanh(example * 2 + 1)
+    """
     return WarmUp()

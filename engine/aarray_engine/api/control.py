@@ -18,9 +18,15 @@ _TOTALS = ("fused", "dropped", "failed", "refused")
 
 @uninterrupted
 def configure(**changes: Any) -> dict[str, Any]:
-    """Change settings, all or none, and return every setting as it was before.
+    """Change the engine's settings, all or none, and return every one as it was before.
 
-    None restores a setting's default. Work that has started is not affected.
+    Work that has started is not affected.
+
+    Parameters
+    ----------
+    **changes
+        Those of `aarray.configure` that do not concern arrays, from ``workers`` to
+        ``exit_timeout``. None restores a setting's default.
     """
     parsed = settings.checked(changes)
     with lock:
@@ -43,7 +49,7 @@ def is_shuffled() -> bool:
 
 @uninterrupted
 def stats() -> dict[str, int]:
-    """The backlog as it stands, and counts since the process began."""
+    """The engine's part of `aarray.stats`: all but ``pool_bytes`` and the counts of batches."""
     with lock:
         return {
             "pending": engine.backlog.count,
@@ -62,7 +68,11 @@ def stats() -> dict[str, int]:
 
 @uninterrupted
 def describe() -> str:
-    """What is running, held and waiting, on what, and from which line."""
+    """Say what is running, held and waiting, on what, and from which line of your code.
+
+    Print it when a program seems stuck. It never waits, and lists up to 50 operations of each
+    kind. The text is for people, and its form may change.
+    """
     with lock:
         lines = [
             f"{settings.mode} engine, {settings.workers} workers: "

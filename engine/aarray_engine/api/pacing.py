@@ -104,7 +104,19 @@ def admitted(name: str, exempt: bool = False) -> Iterator[None]:
 
 
 def ready() -> Task[None]:
-    """Finishes when the backlog is under its soft limits; at once inside a hold or kernel."""
+    """A task that ends when the backlog is under its soft limits.
+
+    Await it in a loop that could queue work faster than the workers finish it. The limits are
+    ``soft_pending`` and ``soft_pending_bytes`` of `configure`. Inside a hold or a function that
+    aarray runs, it ends at once.
+
+    Examples
+    --------
+    >>> total = aa.zeros(1000)
+    >>> for _ in range(100):
+    ...     await aa.ready()
+    ...     total += 1
+    """
     if context.enclosing():
         return completed(None)
     waiting.refuse_reentry()

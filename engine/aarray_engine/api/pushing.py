@@ -64,11 +64,37 @@ def push(
     priority: int | None = None,
     name: str | None = None,
 ) -> Task[Any]:
-    """Run `fn()` after earlier writes to `reads`, and after every earlier use of `writes`.
+    """Queue any function, to run in call order among the other users of some variables.
 
-    A plain function runs on a worker, an `async def` as a task on the caller's loop. A variable
-    only in `writes` counts as wholly overwritten. `priority` defaults to that of the enclosing
-    `priority` block, which is 0 outside any.
+    It runs after earlier writes to `reads`, and after every earlier use of `writes`. Inside it,
+    holds on those variables enter at once. It is never dropped, even if nobody keeps its task.
+
+    Parameters
+    ----------
+    fn : callable
+        It takes no arguments. A plain function runs on a worker, and may block. An ``async def``
+        runs as a task on the caller's loop.
+    reads, writes : iterable of Var
+        What it reads and what it changes. A variable that is only in `writes` counts as wholly
+        overwritten. An array's variable is ``x.var``.
+    priority : int, optional
+        By default, that of the enclosing `aarray.priority` block, or 0.
+    name : str, optional
+        What `describe`, profiles and errors call it. By default, the function's name.
+
+    Returns
+    -------
+    Task
+        It gives what `fn` returns. An exception fails the task and `writes`. So does a failed
+        variable in `reads`, and `fn` is then skipped.
+
+    Examples
+    --------
+    >>> account = aa.engine.Var()
+    >>> entries = [10]
+    >>> deposit = aa.engine.push(lambda: entries.append(5), writes=[account])
+    >>> await aa.engine.push(lambda: sum(entries), reads=[account])
+    15
     """
     if not callable(fn):
         raise TypeError(f"push: fn must be a function with no arguments, not {type(fn).__name__}")

@@ -20,7 +20,16 @@ _WAIT_ALL = "wait_all"
 
 
 def wait_all() -> Task[None]:
-    """Finishes when the work submitted so far has. Raises an unseen failure outside any scope."""
+    """Wait for all the work that any task or thread has submitted so far.
+
+    It suits the end of a script or a benchmark. In a server, use `scope`, which waits only for the
+    caller's own work.
+
+    Returns
+    -------
+    Task
+        It raises the first failure that nobody has seen, of the work outside any scope.
+    """
 
     def prepare(op: Operation) -> None:
         failures.unscoped.collectors += 1
@@ -96,9 +105,19 @@ class Scope(SureExit):
 
 
 def scope() -> Scope:
-    """`async with scope():` waits for the work submitted inside, and raises its unseen failures.
+    """A block that waits for the work submitted inside it, and raises its first unseen failure.
 
-    Plain `with` does the same in a thread. The block may end in another task than it began in.
+    Use ``async with``, or ``with`` in a plain thread. Tasks that start in the block count as inside
+    it until it ends. It may end in another task than it began in, as a fixture does. A block that
+    is cancelled does not wait.
+
+    Examples
+    --------
+    >>> x = aa.zeros(1_000_000)
+    >>> async with aa.scope():
+    ...     x += 1
+    >>> x.is_ready
+    True
     """
     return Scope()
 

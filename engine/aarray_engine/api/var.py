@@ -29,13 +29,17 @@ from aarray_engine.wait.waiting import flush, refuse_reentry
 
 
 class Var(VarState):
-    """A fair read/write lock with a version: readers share, a writer is alone, in call order."""
+    """A fair read/write lock with a version, which orders work on any state of yours.
+
+    Name it in the `reads` or `writes` of `push`. Readers share it, a writer is alone, and they are
+    served in call order. Every array has one, as `Array.var`. Make a new one with ``Var()``.
+    """
 
     __slots__ = ("__weakref__",)
 
     @property
     def version(self) -> int:
-        """Names the value that a read submitted now will see. It rises with each write."""
+        """The number of writes submitted so far, which names the value that a read would see."""
         if engine.captures and (capture := captures.current()) is not None:
             return self.last_version + int(capture.writes[self])
         for op in context.enclosing():
@@ -72,7 +76,7 @@ class Var(VarState):
         return locked(_next_write, self)
 
     def wait_to_read(self) -> Task[None]:
-        """Finishes when earlier writes have, and raises the variable's failure."""
+        """A task that ends when earlier writes have, and raises the variable's failure."""
         if engine.captures:
             captures.refuse("a wait, or a shape that depends on the data,")
         if (task := locked(_wait_with_no_operation, self)) is not None:
@@ -82,7 +86,7 @@ class Var(VarState):
         return line_up(op, droppable=True)
 
     def wait_to_write(self) -> Task[None]:
-        """Finishes when earlier writes and reads have, and raises the variable's failure."""
+        """A task that ends when earlier writes and reads have, and raises any failure."""
         if self.copies_on_write:
             _queue_copies(self)
         # It stands in line as a reader, so later readers do not queue behind it.
@@ -91,15 +95,15 @@ class Var(VarState):
         return line_up(op, droppable=True, prepare=_follow_readers)
 
     def read(self) -> Hold[None]:
-        """Hold the variable for reading, in a `with` or `async with` block."""
+        """Hold the variable for reading, in an ``async with`` or ``with`` block."""
         return Hold((self,), (), lambda: None)
 
     def write(self) -> Hold[None]:
-        """Hold the variable alone, in a `with` or `async with` block."""
+        """Hold the variable alone, in a block. An exception that leaves the block fails it."""
         return Hold((), (self,), lambda: None)
 
     def recover(self) -> None:
-        """Queue a write that clears a failure, if the value under it is whole."""
+        """Queue a write that clears the failure left by a skipped write. See `Array.recover`."""
         op = Operation(WAIT, "recover", (), (self,))
         op.on_grant = _clear_failure
         line_up(op)

@@ -67,7 +67,23 @@ def report(failure: Failure, within: tuple[ScopeState, ...], inherited: bool = F
 
 @with_block
 def priority(level: int) -> Iterator[None]:
-    """Of the work that is free to start, higher levels start first. The default is 0."""
+    """A ``with`` block whose work starts before other work, or after it.
+
+    A priority chooses among the work that is free to start. It never overtakes a dependency, but
+    raises whatever it waits for to its own level. Tasks that start in the block inherit it.
+
+    Parameters
+    ----------
+    level : int
+        Higher levels start first. Outside any block it is 0.
+
+    Examples
+    --------
+    >>> with aa.priority(-1):  # Requests go first.
+    ...     total = aa.sum(aa.ones(1_000_000))
+    >>> await total.item()
+    1000000.0
+    """
     token = current_priority.set(operator.index(level))
     try:
         yield

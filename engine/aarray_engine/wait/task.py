@@ -16,10 +16,25 @@ T = TypeVar("T")
 
 
 class Task(Coroutine[Any, Any, T_co]):
-    """Work that has its place in line already. Await it, or call `result` from a thread.
+    """A result that is still to come. Await it, or call `result` from a plain thread.
 
+    The work took its place in line at the call that made the task, whether or not you await it.
     Any number of waiters, on any loops and threads, may wait. Cancelling one ends that wait
-    alone, which is why there is no `cancel`.
+    alone, which is why there is no ``cancel``.
+
+    Notes
+    -----
+    A task works in asyncio's ``gather``, ``wait_for``, ``timeout``, ``shield``, ``as_completed``
+    and ``ensure_future``, as an array does, and also in ``create_task`` and task groups. Comparing
+    one with a number issues a `RuntimeWarning` about the missing ``await``.
+
+    Examples
+    --------
+    >>> task = aa.sum(aa.arange(4)).item()
+    >>> await task
+    6
+    >>> task.done(), task.result()
+    (True, 6)
     """
 
     __slots__ = ("__weakref__", "_failure", "_kept", "_op", "_value", "_value_of")
@@ -43,7 +58,22 @@ class Task(Coroutine[Any, Any, T_co]):
         return self._op is None or self._op.resolved
 
     def result(self, timeout: float | None = None) -> T_co:
-        """Block until the work ends. `TimeoutError` ends the wait, not the work."""
+        """Block until the work ends, and return its result or raise its error.
+
+        On an event loop's thread it issues a `BlockingWarning` if it has to wait.
+
+        Parameters
+        ----------
+        timeout : float, optional
+            The most seconds to wait.
+
+        Raises
+        ------
+        TimeoutError
+            If the time runs out. The work goes on.
+        DeadlockError
+            If the work is waiting for the caller.
+        """
         if self._op is not None:
             waiting.block(self._op, timeout)
         return self._outcome()
