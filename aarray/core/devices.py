@@ -198,7 +198,30 @@ def as_device(given: object, name: str) -> Device:
 
 @with_block
 def default_device(device: str) -> Iterator[None]:
-    """Create arrays on `device`, in this block and the tasks that it starts."""
+    """A ``with`` block in which new arrays are made on `device`.
+
+    It holds for the current task, and for tasks that start inside the block. A call's own
+    ``device=`` overrides it, and an operator's result follows its operands.
+
+    Parameters
+    ----------
+    device : str
+        "cpu", "cpu_pinned", "cpu_shared", or a GPU such as "cuda:0". See :doc:`/types`.
+
+    Raises
+    ------
+    DeviceError
+        On entry, if the device is unknown or unavailable.
+    TypeError
+        If it is used as a decorator.
+
+    Examples
+    --------
+    >>> with aa.default_device("cpu_shared"):
+    ...     x = aa.zeros(3)
+    >>> x.device == "cpu_shared"
+    True
+    """
     token = _default.set(as_device(device, "default_device"))
     try:
         yield

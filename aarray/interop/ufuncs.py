@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, overload
 import numpy as np
 
 import aarray as aa
-from aarray.core import deferring, dtypes, host
+from aarray.core import deferring, docstrings, dtypes, host
 from aarray.core.handle import is_array, known_shape
 
 if TYPE_CHECKING:
@@ -88,7 +88,27 @@ class Binary:
         initial: ArrayLike | None = None,
         where: ArrayLike = True,
     ) -> Array:
-        """Combine the elements along `axis`, from `initial` on, where `where` is true."""
+        """Combine the elements along an axis into one, with this function.
+
+        That of `add`, `multiply`, `maximum`, `minimum`, `logical_and` or `logical_or` is aarray's
+        own reduction, with its gradient. Any other, and one with `dtype`, `initial` or `where`,
+        queues NumPy's method, which has no gradient.
+
+        Parameters
+        ----------
+        array : array_like
+            The values.
+        axis : int or tuple of int or None
+            The axes to reduce: by default the first, and with None all of them.
+        dtype : dtype, optional
+            The dtype to compute in.
+        out : Array, optional
+            An array to write the result to. It is returned.
+        {keepdims}
+        initial : scalar, optional
+            The value to start from.
+        {where}
+        """
         if initial is None and where is True:
             return self._along("reduce", array, axis, dtype, out, keepdims=keepdims)
         options = {"keepdims": keepdims, "initial": initial, "where": where}
@@ -102,7 +122,22 @@ class Binary:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
     ) -> Array:
-        """The running results of combining the elements along `axis`."""
+        """The running results of combining the elements along an axis.
+
+        That of `add` or `multiply` is `cumsum` or `cumprod`. Any other, and one with `dtype`,
+        queues NumPy's method, which has no gradient.
+
+        Parameters
+        ----------
+        array : array_like
+            The values.
+        axis : int
+            The axis to run along.
+        dtype : dtype, optional
+            The dtype to compute in.
+        out : Array, optional
+            An array to write the result to. It is returned.
+        """
         return self._along("accumulate", array, axis, dtype, out)
 
     def reduceat(
@@ -114,11 +149,38 @@ class Binary:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
     ) -> Array:
-        """`reduce` of each slice along `axis`, from one of `indices` to the next."""
+        """Reduce each of several slices along an axis.
+
+        It queues NumPy's method, which has no gradient.
+
+        Parameters
+        ----------
+        array : array_like
+            The values.
+        indices : array_like of int
+            Where each slice starts. It ends where the next starts, and the last at the axis's end.
+            An index that is not less than the next gives just its own element.
+        axis : int
+            The axis to cut.
+        dtype : dtype, optional
+            The dtype to compute in.
+        out : Array, optional
+            An array to write the result to. It is returned.
+        """
         return self._by_numpy("reduceat", array, indices, axis=axis, dtype=dtype, out=out)
 
     def outer(self, x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array:
-        """The function of every pair, with the axes of `x1` and then those of `x2`."""
+        """Apply this function to every pair of an element of `x1` and one of `x2`.
+
+        It is an ordinary call with broadcast operands, so it fuses and has its gradient.
+
+        Parameters
+        ----------
+        x1, x2 : array_like
+            The operands. The result has the axes of `x1`, and then those of `x2`.
+        **options
+            The function's own `out`, `req`, `where` and `dtype`.
+        """
         if deferring.is_on():
             return deferring.call(self._outer, (x1, x2), options, name=f"{self.__name__}.outer")
         return self._outer(x1, x2, **options)
@@ -131,8 +193,20 @@ class Binary:
             first = first[(..., *[None] * aa.ndim(second))]
         return cast("Array", getattr(aa, self.__name__)(first, second, out=out, **options))
 
-    def at(self, x: Array, indices: Any, values: ArrayLike, /) -> Array:
-        """Combine `values` into `x[indices]`, twice where an index is there twice. Returns `x`."""
+    def at(self, x: Array, indices: object, values: ArrayLike, /) -> Array:
+        """Combine values into some elements of an array, in place, and return it.
+
+        That of `add` is `add_at`. Any other queues NumPy's method, which has no gradient.
+
+        Parameters
+        ----------
+        x : Array
+            The array to write to.
+        indices : index
+            What ``x[indices]`` takes. An element that is named twice is changed twice.
+        values : array_like
+            The second operands, which broadcast to the shape of ``x[indices]``.
+        """
         if self.__name__ == "add":
             return aa.add_at(x, indices, values)
         return cast("Array", _calls().at(self.__name__, x, indices, values))
@@ -149,6 +223,9 @@ class Binary:
 
     def _by_numpy(self, method: str, *operands: Any, **options: Any) -> Array:
         return cast("Array", _calls().along_axis(self.__name__, method, *operands, **options))
+
+
+docstrings.fill([Binary])
 
 
 def with_methods(function: Any) -> Binary:

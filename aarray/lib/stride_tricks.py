@@ -15,21 +15,28 @@ __all__ = ["sliding_window_view"]
 
 
 def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axis = None) -> Array:
-    """A read-only view of every window of `x`, with the windows' own axes last.
+    """A view of every window of an array, with the windows' own axes last.
+
+    It is always read-only, and gradients pass through it.
 
     Parameters
     ----------
-    x
+    x : array_like
         The array to look at. Later writes to it show in the view.
-    window_shape
+    window_shape : int or tuple of int
         The window's length along each of `axis`.
-    axis
-        The axes to slide along, which may repeat. None means all of them.
+    axis : int or tuple of int, optional
+        The axes to slide along, which may repeat. By default, all of them.
 
     Raises
     ------
     ValueError
         If a window is longer than its axis, or there is not one length for each axis.
+
+    Examples
+    --------
+    >>> await aa.lib.stride_tricks.sliding_window_view([1, 2, 3, 4], 3).tolist()
+    [[1, 2, 3], [2, 3, 4]]
     """
     name = "sliding_window_view"
     array = host.as_array(name, x)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ShapeLike
+    from aarray.core.types import ArrayLike, DTypeLike, ShapeLike, SupportsDLPack
 
 __all__ = [
     "arange",
@@ -46,17 +47,53 @@ __all__ = [
 
 @deferrable_with(lambda given: bool(given["copy"]) or not is_array(given["obj"]))
 def asarray(
-    obj: Any,
+    obj: object,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     copy: bool | None = None,
     order: str | None = "C",
 ) -> Array:
-    """`obj` as an array. Python floats become the default float; NumPy input keeps its dtype.
+    """Make an array of a number, a nested list, or another library's array.
 
-    Foreign memory is copied at the call, unless `copy=False` asks to share it.
+    An `Array` that has the right dtype and device is returned as it is. A list that starts with an
+    `Array` is joined by a queued operation, so nothing waits for its items.
+
+    Parameters
+    ----------
+    obj : array_like
+        The values. Objects with the buffer protocol count too, and ``bytes`` give uint8.
+    dtype : dtype, optional
+        The result's dtype. By default an array keeps its own, Python's integers become int64, and
+        Python's floats become the default float.
+    device : str, optional
+        Where the result is kept. By default an `Array` stays where it is. See `default_device`.
+    copy : bool, optional
+        True always copies, and False always shares memory. None copies anything but an `Array`.
+    {order}
+
+    Raises
+    ------
+    ValueError
+        If `copy` is False and the memory cannot be shared, or a list is ragged.
+    TypeError
+        If the values are not numbers or bools.
+
+    Notes
+    -----
+    NumPy and the array API standard share an ndarray's memory by default. Here it is copied at the
+    call, so that later changes to it cannot reach queued work. On an event loop, copying over 8 MB
+    or a list of over 100,000 items issues a `BlockingWarning`. Use ``copy=False`` or
+    `Array.copy_from` for large data.
+
+    Examples
+    --------
+    >>> x = aa.asarray([[1, 2.5]])
+    >>> x.shape, x.dtype
+    ((1, 2), dtype('float32'))
+    >>> aa.asarray(x) is x
+    True
     """
     geometry.require_row_major("asarray", order)
     wanted = None if dtype is None else _wanted(obj, dtype)
@@ -73,7 +110,8 @@ def asarray(
         return copying.astype(obj, wanted, device=place)
     if copy is not False and is_array(host.first_leaf(obj)):
         # Queued, where NumPy would wait for each array in turn.
-        rows = [x if wanted is None and _is_weak(x) else asarray(x, wanted) for x in obj]
+        items = cast("Iterable[object]", obj)
+        rows = [x if wanted is None and _is_weak(x) else asarray(x, wanted) for x in items]
         return asarray(joining.stacked("asarray", rows, 0), device=device)
     if gpu_exchange.is_on_gpu(obj):
         imported = gpu_exchange.imported("asarray", obj, copy=copy is not False)
@@ -106,24 +144,53 @@ def _is_weak(item: Any) -> bool:
 
 @deferrable_with(lambda given: bool(given["copy"]) or not is_array(given["obj"]))
 def array(
-    obj: Any,
+    obj: object,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     copy: bool | None = True,
     ndmin: int = 0,
     order: str | None = "C",
 ) -> Array:
-    """`asarray`, which copies by default and gives at least `ndmin` axes."""
+    """Make a new array. Unlike `asarray`, it copies an `Array` too.
+
+    Parameters
+    ----------
+    obj : array_like
+        The values, as for `asarray`.
+    dtype : dtype, optional
+        The result's dtype. By default an array keeps its own, and Python's floats become the
+        default float.
+    device : str, optional
+        Where the result is kept. By default, that of an `Array` is on the same device.
+    copy : bool or None
+        True always copies, and False always shares memory. None copies anything but an `Array`.
+    ndmin : int
+        The least number of axes. Missing ones are added in front, with length 1.
+    {order}
+
+    Examples
+    --------
+    >>> await aa.array([1, 2], ndmin=2).tolist()
+    [[1, 2]]
+    """
     geometry.require_row_major("array", order)
     result = asarray(obj, dtype, device=device, copy=copy)
     missing = geometry.as_integer("array", "ndmin", ndmin) - result.ndim
     return views.expand_dims(result, range(missing)) if missing > 0 else result
 
 
-def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
-    """`x` with at least one axis, copied if its elements do not lie in row-major order."""
+def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike | None = None) -> Array:
+    """An array whose elements lie in row-major order, copied only if they do not already.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. A 0-d array becomes a vector, and anything but an `Array` is copied.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that `asarray` gives.
+    """
     result = array(x, dtype, copy=None, ndmin=1)
     is_row_major = (
         result._geometry().strides == geometry.contiguous(result.shape, result.dtype).strides
@@ -131,8 +198,31 @@ def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
     return result if is_row_major else copying.copy(result)
 
 
-def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    """An array on the memory of another library's, or with `copy=True` a copy of it."""
+def from_dlpack(
+    x: SupportsDLPack, /, *, device: str | None = None, copy: bool | None = None
+) -> Array:
+    """Make an array that shares the memory of another library's, such as a PyTorch tensor.
+
+    aarray cannot order its work against the other library's, so do not change the memory there
+    while queued work still uses it.
+
+    Parameters
+    ----------
+    x : object
+        An array with a ``__dlpack__`` method.
+    device : str, optional
+        Where the result is kept. By default, where `x` is.
+    copy : bool, optional
+        True always copies, and False never does. None copies only if the memory cannot be shared.
+
+    Examples
+    --------
+    >>> host = np.zeros(2)
+    >>> x = aa.from_dlpack(host)
+    >>> _ = await aa.copyto(x, 7)
+    >>> host
+    array([7., 7.])
+    """
     if is_array(x):
         return asarray(x, device=device, copy=copy)
     place = as_device("cpu" if device is None else device, "from_dlpack")
@@ -148,99 +238,202 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 @deferrable
 def full(
-    shape: Any,
-    fill_value: Any,
-    dtype: Any = None,
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
 ) -> Array:
-    """An array that holds `fill_value` everywhere."""
+    """Make an array that holds one value everywhere.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    fill_value : array_like
+        A number, or an array that broadcasts to the result's shape.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that `asarray` gives `fill_value`.
+    {device}
+    {order}
+
+    Examples
+    --------
+    >>> await aa.full((2, 2), 7).tolist()
+    [[7, 7], [7, 7]]
+    """
     geometry.require_row_major("full", order)
     return _full("full", shape, fill_value, dtype, device)
 
 
 def zeros(
-    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
 ) -> Array:
-    """An array of zeros."""
+    """Make an array of zeros.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    {order}
+
+    Examples
+    --------
+    >>> await aa.zeros((1, 2), aa.int32).tolist()
+    [[0, 0]]
+    """
     geometry.require_row_major("zeros", order)
     return _full("zeros", shape, 0.0, dtype, device)
 
 
 def ones(
-    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
 ) -> Array:
-    """An array of ones."""
+    """Make an array of ones.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    {order}
+    """
     geometry.require_row_major("ones", order)
     return _full("ones", shape, 1.0, dtype, device)
 
 
 def empty(
-    shape: Any, dtype: Any = None, *, device: str | None = None, order: str | None = "C"
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: str | None = "C",
 ) -> Array:
-    """An array to be overwritten. It is zeroed, so that pooled memory never shows old data."""
+    """Make an array that is meant to be overwritten.
+
+    Unlike NumPy's, it is zeroed, so that reused memory never shows old data.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    {order}
+    """
     geometry.require_row_major("empty", order)
     return _full("empty", shape, 0.0, dtype, device)
 
 
 @deferrable
 def full_like(
-    x: Any,
+    x: ArrayLike,
     /,
-    fill_value: Any,
-    dtype: Any = None,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
     shape: ShapeLike | None = None,
 ) -> Array:
-    """`full`, with the shape, dtype and device of `x`."""
+    """Make an array of one value, with the shape, dtype and device of another.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to take after. Its values are not read.
+    fill_value : array_like
+        A number, or an array that broadcasts to the result's shape.
+    {like}
+    """
     geometry.require_row_major("full_like", order)
     return _full_like("full_like", x, fill_value, dtype, device, shape)
 
 
 @deferrable
 def zeros_like(
-    x: Any,
+    x: ArrayLike,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
     shape: ShapeLike | None = None,
 ) -> Array:
-    """`zeros`, with the shape, dtype and device of `x`."""
+    """Make an array of zeros, with the shape, dtype and device of another.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to take after. Its values are not read.
+    {like}
+
+    Examples
+    --------
+    >>> await aa.zeros_like([4, 5]).tolist()
+    [0, 0]
+    """
     geometry.require_row_major("zeros_like", order)
     return _full_like("zeros_like", x, 0, dtype, device, shape)
 
 
 @deferrable
 def ones_like(
-    x: Any,
+    x: ArrayLike,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
     shape: ShapeLike | None = None,
 ) -> Array:
-    """`ones`, with the shape, dtype and device of `x`."""
+    """Make an array of ones, with the shape, dtype and device of another.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to take after. Its values are not read.
+    {like}
+    """
     geometry.require_row_major("ones_like", order)
     return _full_like("ones_like", x, 1, dtype, device, shape)
 
 
 @deferrable
 def empty_like(
-    x: Any,
+    x: ArrayLike,
     /,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
     shape: ShapeLike | None = None,
 ) -> Array:
-    """`empty`, with the shape, dtype and device of `x`."""
+    """Make an array to be overwritten, with the shape, dtype and device of another.
+
+    Unlike NumPy's, it is zeroed, so that reused memory never shows old data.
+
+    Parameters
+    ----------
+    x : array_like
+        The array to take after. Its values are not read.
+    {like}
+    """
     geometry.require_row_major("empty_like", order)
     return _full_like("empty_like", x, 0, dtype, device, shape)
 
@@ -276,9 +469,38 @@ ARANGE = Op("arange", _arange, cost=8, grad="it takes no floating array")
 
 
 def arange(
-    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: str | None = None
+    start: ArrayLike,
+    stop: ArrayLike | None = None,
+    step: ArrayLike = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
 ) -> Array:
-    """Values from `start` up to, but not including, `stop`."""
+    """Count from `start` up to, but not including, `stop`.
+
+    Parameters
+    ----------
+    start, stop : scalar
+        The ends. ``arange(n)`` counts from 0 to ``n``. The length depends on them, so one that is a
+        pending `Array` blocks.
+    step : scalar
+        The distance between values, which may be negative. For fractions, prefer `linspace`.
+    dtype : dtype, optional
+        The result's dtype. By default, int64 if all three are integers, and otherwise a float.
+    {device}
+
+    Raises
+    ------
+    ValueError
+        If `step` is zero, or the count is not finite.
+    OverflowError
+        If an integer `dtype` cannot hold the values.
+
+    Examples
+    --------
+    >>> await aa.arange(1, 10, 3).tolist()
+    [1, 4, 7]
+    """
     given = (0, start, step) if stop is None else (start, stop, step)
     (start, stop, step), natural = _numbers("arange", int, *given)
     dtypes.require_kind("arange", natural, "iuf")
@@ -307,40 +529,65 @@ LINSPACE = Op("linspace", _linspace, cost=8, grad="it takes no floating array")
 
 @overload
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
     retstep: Literal[False] = False,
 ) -> Array: ...
 @overload
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
     retstep: Literal[True],
 ) -> tuple[Array, Array]: ...
 @deferrable_with(lambda given: 2 if given["retstep"] else 1)
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
     retstep: bool = False,
 ) -> Array | tuple[Array, Array]:
-    """`num` evenly spaced values from `start` to `stop`, along a new first axis.
+    """Make a given number of evenly spaced values.
 
-    With `retstep`, also the step between them, which is NaN if there is none.
+    Parameters
+    ----------
+    start, stop : array_like
+        The ends. If they are arrays they broadcast, the values run along a new first axis, and the
+        call does not wait for them.
+    num : int
+        How many values to make.
+    endpoint : bool
+        Whether the last value is `stop`, or one step short of it.
+    dtype : dtype, optional
+        The result's dtype: by default that of floating ends, or else the default float. For an
+        integer one, the values are rounded down.
+    {device}
+    retstep : bool
+        Whether to return the step too.
+
+    Returns
+    -------
+    Array or tuple of Array
+        The values or, with `retstep`, the values and the step. That is an array too, and is NaN if
+        there is no step.
+
+    Examples
+    --------
+    >>> await aa.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
     """
     if retstep:
         values = linspace(start, stop, num, endpoint, dtype=dtype, device=device)
@@ -394,16 +641,31 @@ def _linspace_between_arrays(
 
 @deferrable
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
 ) -> Array:
-    """`base` to the powers that `linspace` gives."""
+    """Make powers of `base` whose exponents are evenly spaced.
+
+    Parameters
+    ----------
+    start, stop : scalar
+        The first and last exponents. Unlike NumPy's, they cannot be vectors.
+    num : int
+        How many values to make.
+    endpoint : bool
+        Whether the last exponent is `stop`, or one step short of it.
+    base : scalar
+        The number to raise.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    """
     (start, stop, base), natural = _numbers("logspace", float, start, stop, base)
     precise = np.result_type(dtypes.accumulator(natural), dtypes.FLOAT64)
     powers = linspace(start, stop, num, dtype=precise, device=device, endpoint=endpoint)
@@ -412,9 +674,36 @@ def logspace(
 
 
 def meshgrid(
-    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+    *arrays: ArrayLike,
+    indexing: Literal["xy", "ij"] = "xy",
+    sparse: bool = False,
+    copy: bool = True,
 ) -> list[Array]:
-    """Each vector, repeated along the others' axes. Unlike "ij", "xy" swaps the first two."""
+    """Make the coordinates of every point of a grid, from those along each axis.
+
+    Parameters
+    ----------
+    *arrays : array_like
+        A vector of coordinates for each axis.
+    indexing : {"xy", "ij"}
+        With "ij", the results' axes are in the order of the vectors. "xy" swaps the first two, so
+        that x runs along each row of an image.
+    sparse : bool
+        Whether each result has length 1 on the other axes, and is left to broadcast.
+    copy : bool
+        With False the results are views, which are read-only unless `sparse` is set.
+
+    Returns
+    -------
+    list of Array
+        One for each vector.
+
+    Examples
+    --------
+    >>> xs, ys = aa.meshgrid([1, 2, 3], [8, 9])
+    >>> await ys.tolist()
+    [[8, 8, 8], [9, 9, 9]]
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
     axes = list(range(len(arrays)))
@@ -442,12 +731,24 @@ def eye(
     n_cols: int | None = None,
     /,
     k: int = 0,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     order: str | None = "C",
 ) -> Array:
-    """A matrix with ones on the diagonal that is `k` above the main one."""
+    """Make a matrix with ones on one diagonal, and zeros elsewhere.
+
+    Parameters
+    ----------
+    n_rows, n_cols : int
+        The shape. Without `n_cols`, the matrix is square.
+    k : int
+        How far the diagonal is above the main one. It is below if `k` is negative.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    {order}
+    """
     geometry.require_row_major("eye", order)
     shape = geometry.as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     wanted = dtypes.default_float() if dtype is None else dtypes.as_dtype(dtype, "eye")
@@ -455,8 +756,17 @@ def eye(
     return dispatch.call(EYE, (), shape, wanted, {"k": k}, device=as_device(device, "eye"))
 
 
-def identity(n: int, /, dtype: Any = None, *, device: str | None = None) -> Array:
-    """A square `eye`."""
+def identity(n: int, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Make an identity matrix.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows, and of columns.
+    dtype : dtype, optional
+        The result's dtype. By default, the default float.
+    {device}
+    """
     return eye(n, dtype=dtype, device=device)
 
 
@@ -475,9 +785,36 @@ ONE_HOT = Op("one_hot", _one_hot, fills=True, grad="it takes no floating array")
 
 @deferrable
 def one_hot(
-    indices: Any, depth: int, /, *, dtype: Any = None, out: Array | None = None, req: str = "write"
+    indices: ArrayLike,
+    depth: int,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    req: str = "write",
 ) -> Array:
-    """Add a last axis of length `depth`, which is 1 at each index and 0 elsewhere."""
+    """Turn each index into a vector that is 1 at that index and 0 elsewhere.
+
+    Parameters
+    ----------
+    indices : array_like of int
+        The positions, from 0 to ``depth - 1``.
+    depth : int
+        The length of the vectors, which lie along a new last axis.
+    dtype : dtype, optional
+        The result's dtype. By default, that of `out`, or else the default float.
+    {out}
+
+    Raises
+    ------
+    IndexError
+        At the wait, if an index is negative or not less than `depth`.
+
+    Examples
+    --------
+    >>> await aa.one_hot([2, 0], 3, dtype=aa.int32).tolist()
+    [[0, 0, 1], [1, 0, 0]]
+    """
     indices = host.as_array("one_hot", indices)
     if indices.size:
         dtypes.require_kind("one_hot", indices.dtype, "iu")

@@ -25,23 +25,27 @@ def indices(
     *,
     device: str | None = None,
 ) -> Array | tuple[Array, ...]:
-    """The coordinates of a grid's elements: `indices(shape)[k]` holds their index on axis `k`.
+    """Make the indices of a grid's elements: ``indices(shape)[k]`` holds those on axis ``k``.
 
     Parameters
     ----------
-    dimensions
+    dimensions : tuple of int
         The grid's shape.
-    dtype
+    dtype : dtype
         The result's dtype.
-    sparse
-        Give a tuple with an array for each axis, which broadcast to the grid.
-    device
-        Where to put the result.
+    sparse : bool
+        Whether to give a tuple instead, with an array for each axis. They broadcast to the grid.
+    {device}
 
     Raises
     ------
     ValueError
         If a length is negative.
+
+    Notes
+    -----
+    ``aa.mgrid[0:3, 0:1:5j]`` makes such a grid from slices, and ``aa.ogrid`` a sparse one. A slice
+    stands for an `arange`, or with an imaginary step for a `linspace` of that many points.
     """
     shape = geometry.as_shape("indices", dimensions)
     if not shape and not sparse:
@@ -50,11 +54,11 @@ def indices(
 
 
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
-    """The index that picks every combination: `x[ix_(rows, columns)]` is a submatrix.
+    """Make the index that picks every combination: ``x[ix_(rows, columns)]`` is a submatrix.
 
     Parameters
     ----------
-    *args
+    *args : array_like
         For each axis, a vector of positions or a mask. The size of a mask's result depends on its
         values, so one that is an `Array` blocks until it has been computed.
 
@@ -62,6 +66,11 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     ------
     ValueError
         If one is not a vector.
+
+    Examples
+    --------
+    >>> await aa.arange(9).reshape(3, 3)[aa.ix_([0, 2], [0, 2])].tolist()
+    [[0, 2], [6, 8]]
     """
     vectors = []
     for given in args:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from aarray.core.devices import Device
 from aarray.core.dtypes import DType, OperandType
 from aarray.core.geometry import Shape
 from aarray.core.handle import is_array
+
+if TYPE_CHECKING:
+    from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis, DTypeLike
+
+    #: A dtype, or a value that has one.
+    Typed = DTypeLike | Array | np.ndarray[Any, Any] | np.generic
 
 __all__ = ["can_cast", "finfo", "iinfo", "isdtype", "ndim", "result_type", "shape", "size"]
 
@@ -51,8 +58,31 @@ def _dtype_of(name: str, given: Any) -> DType:
     return dtypes.as_dtype(given.dtype if is_value else given, name, any_order=True)
 
 
-def finfo(type: Any, /) -> FloatInfo:
-    """The limits of a floating dtype, or of an array's, as Python numbers."""
+def finfo(type: Typed, /) -> FloatInfo:
+    """The limits of a floating dtype, which may be float16 or bfloat16.
+
+    Parameters
+    ----------
+    type : dtype or array
+        A floating or complex dtype, or an array of one. A complex one stands for its parts.
+
+    Returns
+    -------
+    object
+        Its attributes ``bits``, ``eps``, ``max``, ``min``, ``smallest_normal``,
+        ``smallest_subnormal``, ``tiny`` and ``resolution`` are Python numbers. It also has
+        ``dtype``.
+
+    Raises
+    ------
+    TypeError
+        For any other dtype.
+
+    Examples
+    --------
+    >>> aa.finfo(aa.float16).max
+    65504.0
+    """
     dtype = dtypes.real_part(_dtype_of("finfo", type))
     dtypes.require_kind("finfo", dtype, "fc")
     limits: Any
@@ -67,15 +97,50 @@ def finfo(type: Any, /) -> FloatInfo:
     return FloatInfo(bits=limits.bits, dtype=dtype, **values)
 
 
-def iinfo(type: Any, /) -> np.iinfo[Any]:
-    """The limits of an integer dtype, or of an array's."""
+def iinfo(type: Typed, /) -> np.iinfo[Any]:
+    """The limits of an integer dtype.
+
+    Parameters
+    ----------
+    type : dtype or array
+        An integer dtype, or an array of one.
+
+    Returns
+    -------
+    numpy.iinfo
+        It has the attributes ``bits``, ``min``, ``max`` and ``dtype``.
+
+    Raises
+    ------
+    TypeError
+        For any other dtype.
+    """
     dtype = _dtype_of("iinfo", type)
     dtypes.require_kind("iinfo", dtype, "iu")
     return np.iinfo(dtype)
 
 
-def isdtype(dtype: Any, kind: Any) -> bool:
-    """Whether `dtype` is of a kind, such as "real floating", is a dtype, or fits one of a tuple."""
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
+    """Whether a dtype is of a given kind.
+
+    Parameters
+    ----------
+    dtype : dtype
+        The dtype to test. float16 and bfloat16 are "real floating".
+    kind : str or dtype or tuple
+        One of "bool", "signed integer", "unsigned integer", "integral", "real floating", "complex
+        floating" and "numeric", or a dtype. With a tuple, any of its entries may match.
+
+    Raises
+    ------
+    ValueError
+        If `kind` is any other string, even a dtype's name.
+
+    Examples
+    --------
+    >>> aa.isdtype(aa.uint8, ("bool", "integral"))
+    True
+    """
     own = dtypes.as_dtype(dtype, "isdtype", any_order=True)
     if isinstance(kind, tuple):
         return any(isdtype(own, each) for each in kind)
@@ -86,8 +151,24 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     return dtypes.kind(own) in _KINDS[kind]
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype that these arrays, dtypes and Python scalars combine to."""
+def result_type(*arrays_and_dtypes: Typed | complex) -> DType:
+    """The dtype that operands combine to, by the rules in :doc:`/types`.
+
+    Parameters
+    ----------
+    *arrays_and_dtypes : array or dtype or scalar
+        One or more arrays, dtypes and Python numbers.
+
+    Raises
+    ------
+    TypeError
+        If no dtype holds them all, as for a signed integer with uint64.
+
+    Examples
+    --------
+    >>> aa.result_type(aa.int8, aa.uint8)
+    dtype('int16')
+    """
     if not arrays_and_dtypes:
         raise ValueError("result_type: needs at least one array or dtype")
     types: list[OperandType] = [
@@ -96,23 +177,52 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     return dtypes.promote("result_type", types)
 
 
-def can_cast(from_: Any, to: Any, /) -> bool:
-    """Whether a cast is safe by NumPy's rules, which keep every value but the largest integers."""
+def can_cast(from_: Typed, to: Typed, /) -> bool:
+    """Whether NumPy calls a cast safe.
+
+    A safe cast keeps every value, except that 64-bit integers may go to double precision.
+
+    Parameters
+    ----------
+    from_, to : dtype or array
+        The dtypes before and after the cast.
+    """
     return bool(np.can_cast(_dtype_of("can_cast", from_), _dtype_of("can_cast", to)))
 
 
-def shape(x: Any, /) -> Shape:
-    """The shape of an array, or of what would become one."""
+def shape(x: ArrayLike, /) -> Shape:
+    """The length of each axis of an array, as a tuple.
+
+    Parameters
+    ----------
+    x : array_like
+        An array, or what would become one. If its shape depends on data that is still to come, the
+        call blocks.
+    """
     return x.shape if is_array(x) else np.shape(x if hasattr(x, "shape") else host.read("shape", x))
 
 
-def ndim(x: Any, /) -> int:
-    """The number of axes."""
+def ndim(x: ArrayLike, /) -> int:
+    """The number of axes of an array.
+
+    Parameters
+    ----------
+    x : array_like
+        An array, or what would become one.
+    """
     return len(shape(x))
 
 
-def size(x: Any, /, axis: Any = None) -> int:
-    """The number of elements, or the length along `axis`."""
+def size(x: ArrayLike, /, axis: Axis = None) -> int:
+    """The number of elements of an array.
+
+    Parameters
+    ----------
+    x : array_like
+        An array, or what would become one.
+    axis : int or tuple of int, optional
+        Count only along these axes.
+    """
     lengths = shape(x)
     return math.prod(lengths[each] for each in geometry.as_axes("size", axis, len(lengths)))
 
@@ -123,7 +233,7 @@ def require_api_version(version: str | None) -> None:
 
 
 class NamespaceInfo:
-    """What `__array_namespace_info__()` gives."""
+    """The array API standard's description of aarray's devices, dtypes and capabilities."""
 
     def capabilities(self) -> dict[str, Any]:
         return {

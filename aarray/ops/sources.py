@@ -30,26 +30,30 @@ def frombuffer(
     device: str | None = None,
     copy: bool = True,
 ) -> Array:
-    """The vector whose elements are the bytes of `buffer`.
+    """Make a vector from raw bytes, which are read at the call.
 
     Parameters
     ----------
-    buffer
+    buffer : bytes-like
         Bytes, or any other object with the buffer protocol.
-    dtype
+    dtype : dtype
         How to read the bytes: float64 by default, whatever the default float is. The result is in
         the machine's byte order.
-    count, offset
+    count, offset : int
         How many elements to read, or -1 for all, and how many bytes to skip first.
-    device
-        Where to put the result.
-    copy
+    {device}
+    copy : bool
         With False the array shares the buffer's memory, as NumPy's does.
 
     Raises
     ------
     ValueError
         If the bytes are too few, or are not a whole number of elements.
+
+    Examples
+    --------
+    >>> await aa.frombuffer(bytes([1, 0, 0, 1]), "<i2").tolist()
+    [1, 256]
     """
     name = "frombuffer"
     values = np.frombuffer(buffer, _numpys(name, dtype), count, offset)
@@ -61,18 +65,17 @@ def frombuffer(
 def fromiter(
     iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: str | None = None
 ) -> Array:
-    """The vector of an iterable's numbers, which are all read at the call.
+    """Make a vector of an iterable's numbers, which are all read at the call.
 
     Parameters
     ----------
-    iter
+    iter : iterable
         The numbers.
-    dtype
-        The result's dtype. With a shape, as in `(int, 2)`, each item is a row.
-    count
+    dtype : dtype
+        The result's dtype. With a shape, as in ``(int, 2)``, each item is a row.
+    count : int
         How many items to read, or -1 for all.
-    device
-        Where to put the result.
+    {device}
 
     Raises
     ------

@@ -1,8 +1,5 @@
 """Elementwise arithmetic."""
 
-# Gradient rules name functions that are decorated further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
 import operator
@@ -82,6 +79,22 @@ def as_divisor(x: Array) -> Array:
 def _like(operand: Any, g: Array) -> Any:
     """A scalar or an integer array would otherwise be computed on in the default float."""
     return aa.asarray(operand, g.dtype, device=g.device)
+
+
+def _abs_grad(g: Array, x: Array) -> Array:
+    return g * (conj(sign(x)) if x.dtype.kind == "c" else sign(x))
+
+
+def _copysign_grad(g: Array, a: Array, y: Array) -> Array:
+    return g * sign(a) * sign(y)
+
+
+def _conj_grad(g: Array) -> Array:
+    return conj(g)
+
+
+def _exponent_grad(g: Array, a: Any, y: Array) -> Array:
+    return g * y * aa.log(as_divisor(_like(a, g)))
 
 
 def _sign_grad(g: Array, x: Array, y: Array) -> Array | None:
@@ -185,7 +198,7 @@ ABS = Elementwise(
     "abs",
     "absolute",
     promoted(ALL, result=dtypes.real_part),
-    Rule(lambda g, x: g * (conj(sign(x)) if x.dtype.kind == "c" else sign(x)), X),
+    Rule(_abs_grad, X),
     Code(
         {"bu": "{0}", "i": "{0} < 0 ? -{U}({0}) : {U}({0})", "f": "fabs({0})"},
         {"i": "select({0} < 0, -np.uint64({0}), np.uint64({0}))", "uf": "abs({0})"},
@@ -246,7 +259,7 @@ POW = Elementwise(
     "pow",
     "power",
     promoted(NUMBERS),
-    (Rule(_base_grad, A, B), Rule(lambda g, a, y: g * y * aa.log(as_divisor(_like(a, g))), A, Y)),
+    (Rule(_base_grad, A, B), Rule(_exponent_grad, A, Y)),
     Code({"iu": "whole_power({U}({0}), {U}({1}))", "f": "pow({0}, {1})"}),
     cost=32,
     may_fail="i",
@@ -255,7 +268,7 @@ COPYSIGN = Elementwise(
     "copysign",
     "copysign",
     floating(ORDERED),
-    Rule(lambda g, a, y: g * sign(a) * sign(y), A, Y),
+    Rule(_copysign_grad, A, Y),
     Code("copysign({0}, {1})", "np.copysign({0}, {1})"),
     cost=4,
 )
@@ -276,7 +289,7 @@ ROUND = Elementwise(
 )
 
 _PART = promoted(ALL, result=dtypes.real_part)
-CONJ = Elementwise("conj", "conjugate", promoted(NUMBERS), Rule(lambda g: conj(g)), _both("{0}"))
+CONJ = Elementwise("conj", "conjugate", promoted(NUMBERS), Rule(_conj_grad), _both("{0}"))
 REAL = Elementwise("real", lambda xp, x: x.real, _PART, _UNCHANGED, _both("{0}"))
 IMAG = Elementwise("imag", lambda xp, x: x.imag, _PART, Rule(lambda g: g * -1j), Code("0"))
 
@@ -321,153 +334,327 @@ CLIP_ABOVE = Elementwise(
 
 
 @ufuncs.binary
-def add(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 + x2`."""
+def add(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Add element by element, as ``x1 + x2`` does.
+
+    Like every elementwise function, it queues its work and returns at once, and it fuses with the
+    elementwise calls next to it.
+
+    Parameters
+    ----------
+    x1, x2 : array_like
+        The operands, which broadcast to one shape.
+    {ufunc}
+
+    Raises
+    ------
+    ValueError
+        At the call, if the shapes do not broadcast.
+    TypeError
+        At the call, if no dtype holds both operands, or `out` has a dtype of a lower kind.
+
+    Notes
+    -----
+    Where NumPy has a ufunc object, aarray has a plain function, without ``nin``, ``identity`` or
+    ``casting=``. Each of two operands has these methods, with a ``help`` of their own:
+
+    * ``reduce(array, axis=0, ...)`` combines the elements along an axis.
+    * ``accumulate(array, axis=0, ...)`` gives the running results.
+    * ``reduceat(array, indices, axis=0, ...)`` reduces each of several slices.
+    * ``outer(x1, x2, ...)`` combines every pair.
+    * ``at(x, indices, values)`` combines values into some elements of `x`, in place.
+
+    Examples
+    --------
+    >>> await aa.add([[10], [20]], [1, 2]).tolist()
+    [[11, 12], [21, 22]]
+    >>> total = aa.ones(2)
+    >>> await aa.add([1.0, 2.0], 10, out=total, req="add").tolist()
+    [12.0, 13.0]
+    >>> await aa.add.accumulate([1, 2, 3]).tolist()
+    [1, 3, 6]
+    """
     return elementwise(ADD, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def subtract(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 - x2`."""
+def subtract(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Subtract `x2` from `x1`, as ``x1 - x2`` does.
+
+    Two bools are a `TypeError`.
+
+    {binary}
+    """
     return elementwise(SUBTRACT, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def multiply(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 * x2`."""
+def multiply(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Multiply element by element, as ``x1 * x2`` does.
+
+    {binary}
+    """
     return elementwise(MULTIPLY, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def divide(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 / x2`. Integers give the default float."""
+def divide(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Divide `x1` by `x2`, as ``x1 / x2`` does.
+
+    Integers give the default float.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.divide([1, 3], 2).tolist()
+    [0.5, 1.5]
+    """
     return elementwise(DIVIDE, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def floor_divide(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 // x2`."""
+def floor_divide(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Divide and round down, as ``x1 // x2`` does.
+
+    {binary}
+    """
     return elementwise(FLOOR_DIVIDE, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def remainder(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 % x2`, which has the sign of `x2`."""
+def remainder(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The remainder of `floor_divide`, as ``x1 % x2`` gives it.
+
+    It has the sign of `x2`, unlike that of `fmod`.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.remainder([-1, 4], 3).tolist()
+    [2, 1]
+    """
     return elementwise(REMAINDER, (x1, x2), out, req)
 
 
 @ufuncs.unary
-def negative(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`-x`."""
+def negative(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Change the sign of each element, as ``-x`` does.
+
+    {unary}
+    """
     return elementwise(NEGATIVE, (x,), out, req)
 
 
 @ufuncs.unary
-def positive(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`+x`, a copy."""
+def positive(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Copy each element, as ``+x`` does.
+
+    {unary}
+    """
     return elementwise(POSITIVE, (x,), out, req)
 
 
 @ufuncs.unary
-def abs(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The magnitude."""
+def abs(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The magnitude of each element, which is real for a complex number too.
+
+    {unary}
+    """
     return elementwise(ABS, (x,), out, req)
 
 
 @ufuncs.unary
-def sign(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+def sign(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The sign of each element: -1, 0 or 1.
+
+    NaN stays NaN. A complex number other than zero gives ``x / abs(x)``.
+
+    {unary}
+    """
     return elementwise(SIGN, (x,), out, req)
 
 
 @ufuncs.unary
-def square(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x * x`."""
+def square(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Each element times itself.
+
+    {unary}
+    """
     return elementwise(SQUARE, (x,), out, req)
 
 
 def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`1 / sqrt(x)`.
+    """One divided by the square root of each element.
 
     Parameters
     ----------
-    x
-        Numbers. Integers give the default float.
-    out, req
-        An array for the result, and whether to "write" it, "add" to it, or leave it ("null").
+    x : array_like
+        The operand. Integers give the default float.
+    {out}
     """
     return elementwise(RSQRT, (x,), out, req)
 
 
 @ufuncs.unary
-def sqrt(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The square root."""
+def sqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The square root of each element.
+
+    That of a negative real number is NaN. Integers give the default float.
+
+    {unary}
+    """
     return elementwise(SQRT, (x,), out, req)
 
 
 @ufuncs.unary
-def reciprocal(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`1 / x`. Integers give the default float."""
+def reciprocal(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """One divided by each element.
+
+    Integers give the default float. With ``types="numpy"`` they give integers, as in NumPy.
+
+    {unary}
+    """
     return elementwise(RECIPROCAL, (x,), out, req)
 
 
 @ufuncs.binary
-def maximum(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The greater of the two. NaN wins."""
+def maximum(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The greater of each pair of elements, or NaN if either is NaN.
+
+    Operands that tie share the gradient. `max` reduces one array instead.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.maximum([-1, 2], 0).tolist()
+    [0, 2]
+    """
     return elementwise(MAXIMUM, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def minimum(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The lesser of the two. NaN wins."""
+def minimum(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The lesser of each pair of elements, or NaN if either is NaN.
+
+    Operands that tie share the gradient. `min` reduces one array instead.
+
+    {binary}
+    """
     return elementwise(MINIMUM, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def copysign(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1` with the sign of `x2`."""
+def copysign(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The magnitude of `x1`, with the sign of `x2`.
+
+    Integers give the default float.
+
+    {binary}
+    """
     return elementwise(COPYSIGN, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def nextafter(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The float next to `x1`, towards `x2`."""
+def nextafter(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The float that follows `x1` in the direction of `x2`. It has no gradient.
+
+    {binary}
+    """
     return elementwise(NEXTAFTER, (x1, x2), out, req)
 
 
 @ufuncs.unary
-def ceil(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Round up."""
+def ceil(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Round each element up to a whole number. The dtype stays.
+
+    {unary}
+    """
     return elementwise(CEIL, (x,), out, req)
 
 
 @ufuncs.unary
-def floor(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Round down."""
+def floor(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Round each element down to a whole number. The dtype stays.
+
+    {unary}
+    """
     return elementwise(FLOOR, (x,), out, req)
 
 
 @ufuncs.unary
-def trunc(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Round towards zero."""
+def trunc(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Round each element towards zero, to a whole number. The dtype stays.
+
+    {unary}
+    """
     return elementwise(TRUNC, (x,), out, req)
 
 
 @ufuncs.unary
-def conj(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The complex conjugate."""
+def conj(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The complex conjugate of each element.
+
+    {unary}
+    """
     return elementwise(CONJ, (x,), out, req)
 
 
-def real(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The real part, as a new array."""
+def real(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The real part of each element, as a new array.
+
+    Parameters
+    ----------
+    x : array_like
+        Complex or real numbers.
+    {out}
+
+    Notes
+    -----
+    NumPy gives a view. Here ``z.real = v`` and ``z.real += v`` write to ``z``, but a write to the
+    result does not. ``aa.real(z)[0] = v`` warns of that, and a write through a variable, ``out=``
+    or ``fill`` does not.
+    """
     if out is None:
         lost_writes.warn_if_written("real", sys._getframe(1))
     return elementwise(REAL, (x,), out, req)
 
 
-def imag(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The imaginary part, as a new array."""
+def imag(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The imaginary part of each element, as a new array.
+
+    Parameters
+    ----------
+    x : array_like
+        Complex or real numbers.
+    {out}
+
+    Notes
+    -----
+    NumPy gives a view. Here ``z.imag = v`` and ``z.imag += v`` write to ``z``, but a write to the
+    result does not. ``aa.imag(z)[0] = v`` warns of that, and a write through a variable, ``out=``
+    or ``fill`` does not.
+    """
     if out is None:
         lost_writes.warn_if_written("imag", sys._getframe(1))
     return elementwise(IMAG, (x,), out, req)
@@ -475,8 +662,17 @@ def imag(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
 
 @ufuncs.binary
 @deferrable
-def pow(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 ** x2`. An integer to a negative power is an error."""
+def pow(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Raise `x1` to the power `x2`, as ``x1 ** x2`` does.
+
+    {binary}
+
+    Raises
+    ------
+    ValueError
+        If an integer is raised to a negative integer power: at the call if `x2` is a number, and
+        otherwise at the wait.
+    """
     if type(x2) is int and x2 == 2 and is_array(x1) and dtypes.kind(x1.dtype) != "b":
         return elementwise(SQUARE, (x1,), out, req)  # Many times faster.
     if isinstance(x2, int | np.integer) and x2 < 0:
@@ -499,56 +695,121 @@ ROUND_TO = Elementwise("round to decimals", _round_to, _round_to_typing, CONSTAN
 
 
 @deferrable
-def round(x: Any, /, decimals: int = 0, out: Array | None = None, *, req: str = "write") -> Array:
-    """Round to that many decimal places, and halves to the even neighbour."""
+def round(
+    x: ArrayLike, /, decimals: int = 0, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Round each element to a number of decimal places, and a half to the even neighbour.
+
+    Parameters
+    ----------
+    x : array_like
+        The numbers.
+    decimals : int
+        How many places to keep. With -1, the result is a multiple of ten.
+    {out}
+
+    Examples
+    --------
+    >>> await aa.round([0.5, 1.5, 2.6]).tolist()
+    [0.0, 2.0, 3.0]
+    """
     if decimals := geometry.as_integer("round", "decimals", decimals):
         return elementwise(ROUND_TO, (x, decimals), out, req)
     return elementwise(ROUND, (x,), out, req)
 
 
 @ufuncs.unary
-def rint(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The nearest whole number, as a float."""
+def rint(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Round each element to the nearest whole number, and a half to the even one.
+
+    Integers give the default float.
+
+    {unary}
+    """
     return elementwise(RINT, (x,), out, req)
 
 
 @ufuncs.unary
-def cbrt(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The cube root."""
+def cbrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The real cube root of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
     return elementwise(CBRT, (x,), out, req)
 
 
 @ufuncs.binary
-def fmod(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The remainder that has the sign of `x1`."""
+def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The remainder of a division that rounds towards zero.
+
+    It has the sign of `x1`, unlike that of `remainder`.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.fmod([-1, 4], 3).tolist()
+    [-1, 1]
+    """
     return elementwise(FMOD, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def fmax(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The greater of the two. NaN loses."""
+def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The greater of each pair of elements. A number is preferred to NaN.
+
+    {binary}
+    """
     return elementwise(FMAX, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def fmin(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The lesser of the two. NaN loses."""
+def fmin(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The lesser of each pair of elements. A number is preferred to NaN.
+
+    {binary}
+    """
     return elementwise(FMIN, (x1, x2), out, req)
 
 
 @deferrable
 def clip(
-    x: Any,
+    x: ArrayLike,
     /,
-    min: Any = None,
-    max: Any = None,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
     out: Array | None = None,
     *,
     req: str = "write",
-    a_min: Any = None,
-    a_max: Any = None,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
 ) -> Array:
-    """Limit `x` to the range from `min` to `max`, either of which may be None. NaN stays."""
+    """Limit each element to the range from `min` to `max`.
+
+    NaN stays NaN. At a bound, the gradient goes to `x`.
+
+    Parameters
+    ----------
+    x : array_like
+        Real numbers.
+    min, max : array_like, optional
+        The bounds, which broadcast with `x`. None means no bound. Where they cross, `max` wins.
+    {out}
+    a_min, a_max : array_like, optional
+        NumPy's other names for `min` and `max`.
+
+    Raises
+    ------
+    TypeError
+        At the call, if a bound is given under both its names.
+
+    Examples
+    --------
+    >>> await aa.clip([-5, 3, 300], 0, 255).tolist()
+    [0, 3, 255]
+    """
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise TypeError("clip: a_min and a_max are other names for min and max. Give each once.")
     min, max = a_min if min is None else min, a_max if max is None else max

@@ -34,6 +34,7 @@ from aarray.ops.elementwise.typing_rules import ALL, promoted
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 COPY = Elementwise("copy", None, promoted(ALL), grad=Rule(lambda g: g), code=Code("{0}", "{0}"))
 
@@ -48,8 +49,17 @@ def filled(shape: Shape, dtype: DType, device: Device, source: Array) -> Array:
 
 
 @deferrable
-def copy(x: Any, /, *, order: str | None = "C") -> Array:
-    """A new array with the same values, on the same device."""
+def copy(x: ArrayLike, /, *, order: str | None = "C") -> Array:
+    """A new array with the same values, on the same device.
+
+    The copy takes its place in line, so later writes to `x` do not show in it.
+
+    Parameters
+    ----------
+    x : array_like
+        What to copy. The copy of a sparse array is sparse.
+    {order}
+    """
     geometry.require_row_major("copy", order)
     if not is_array(x):
         return host.copied("copy", x, device=as_device(None, "copy"))
@@ -59,19 +69,63 @@ def copy(x: Any, /, *, order: str | None = "C") -> Array:
 @deferrable_with(
     lambda given: bool(given["copy"]) or getattr(given["x"], "_dtype", None) is not None
 )
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
-    """`x` cast to `dtype`. With `copy=False` it is `x` itself if nothing would change."""
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Array:
+    """Cast an array to another dtype.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. A sparse array stays sparse.
+    dtype : dtype
+        The result's dtype. Floats that become integers are rounded towards zero.
+    copy : bool
+        With False, the result is `x` itself if it has that dtype and device already.
+    device : str, optional
+        Where the result is kept. By default, on the device of `x`.
+
+    Raises
+    ------
+    TypeError
+        At the call, for a cast from complex to real, where NumPy warns. Use `real` or `abs`.
+
+    Examples
+    --------
+    >>> await aa.astype([1.7, -1.7], aa.int32).tolist()
+    [1, -1]
+    """
     x = host.as_array("astype", x)
     dtype = dtypes.as_dtype(dtype, "astype")
     place = x.device if device is None else as_device(device, "astype")
     if not copy and dtype == x.dtype and place is x.device:
-        return x  # type: ignore[no-any-return]
+        return x
     dtypes.require_cast("astype", x.dtype, dtype)
     return filled(x.shape, dtype, place, x)
 
 
-def copyto(dst: Array, src: Any, /) -> Array:
-    """Broadcast `src` over `dst`, and return `dst`. Casts must keep the kind, as in NumPy."""
+def copyto(dst: Array, src: ArrayLike, /) -> Array:
+    """Overwrite an array with other values, in call order.
+
+    Parameters
+    ----------
+    dst : Array
+        The array or view to write to.
+    src : array_like
+        The values, which broadcast to the shape of `dst`. They may overlap it.
+
+    Returns
+    -------
+    Array
+        `dst`, so that the write can be awaited. NumPy returns None.
+
+    Raises
+    ------
+    TypeError
+        At the call, if the cast would lower the kind, as that from float to integer does.
+    ValueError
+        At the call, if `src` does not broadcast or `dst` is read-only.
+    """
     return store("copyto", dst, _source("copyto", dst, src))
 
 

@@ -34,6 +34,7 @@ from aarray.ops.elementwise.typing_rules import (
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = [
     "allclose",
@@ -132,146 +133,283 @@ WHERE = Elementwise(
 
 
 @ufuncs.binary
-def equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 == x2`."""
+def equal(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether each pair of elements is equal, as ``x1 == x2`` gives it.
+
+    NaN equals nothing. To compare whole arrays, use `array_equal` or `allclose`.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.equal([1, 2], 2).tolist()
+    [False, True]
+    """
     return compare(EQUAL, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def not_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 != x2`."""
+def not_equal(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether each pair of elements differs, as ``x1 != x2`` gives it.
+
+    NaN differs from everything, and from itself too.
+
+    {binary}
+    """
     return compare(NOT_EQUAL, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def less(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 < x2`."""
+def less(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether ``x1 < x2``, for each pair of elements.
+
+    {binary}
+    """
     return compare(LESS, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def less_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 <= x2`."""
+def less_equal(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether ``x1 <= x2``, for each pair of elements.
+
+    {binary}
+    """
     return compare(LESS_EQUAL, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def greater(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 > x2`."""
+def greater(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether ``x1 > x2``, for each pair of elements.
+
+    {binary}
+    """
     return compare(GREATER, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def greater_equal(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 >= x2`."""
+def greater_equal(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether ``x1 >= x2``, for each pair of elements.
+
+    {binary}
+    """
     return compare(GREATER_EQUAL, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def logical_and(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether both are non-zero."""
+def logical_and(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether both elements of each pair are non-zero.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.logical_and([0, 1, 2], 4).tolist()
+    [False, True, True]
+    """
     return elementwise(LOGICAL_AND, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def logical_or(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether either is non-zero."""
+def logical_or(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether either element of each pair is non-zero.
+
+    {binary}
+    """
     return elementwise(LOGICAL_OR, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def logical_xor(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether exactly one is non-zero."""
+def logical_xor(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Whether exactly one element of each pair is non-zero.
+
+    {binary}
+    """
     return elementwise(LOGICAL_XOR, (x1, x2), out, req)
 
 
 @ufuncs.unary
-def logical_not(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether `x` is zero."""
+def logical_not(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether each element is zero.
+
+    {unary}
+    """
     return elementwise(LOGICAL_NOT, (x,), out, req)
 
 
 @ufuncs.binary
-def bitwise_and(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 & x2`."""
+def bitwise_and(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The bits that are set in both integers or bools, as ``x1 & x2`` gives them.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.bitwise_and([5, 6], 3).tolist()
+    [1, 2]
+    """
     return elementwise(BITWISE_AND, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def bitwise_or(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 | x2`."""
+def bitwise_or(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The bits that are set in either integer or bool, as ``x1 | x2`` gives them.
+
+    {binary}
+    """
     return elementwise(BITWISE_OR, (x1, x2), out, req)
 
 
 @ufuncs.binary
-def bitwise_xor(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 ^ x2`."""
+def bitwise_xor(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The bits in which two integers or bools differ, as ``x1 ^ x2`` gives them.
+
+    {binary}
+    """
     return elementwise(BITWISE_XOR, (x1, x2), out, req)
 
 
 @ufuncs.unary
-def bitwise_invert(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`~x`."""
+def bitwise_invert(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Flip every bit of each integer, or negate each bool, as ``~x`` does.
+
+    {unary}
+    """
     return elementwise(BITWISE_INVERT, (x,), out, req)
 
 
 @ufuncs.binary
 def bitwise_left_shift(
-    x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
 ) -> Array:
-    """`x1 << x2`."""
+    """Shift the integers `x1` left by `x2` bits, as ``x1 << x2`` does.
+
+    {binary}
+    """
     return elementwise(BITWISE_LEFT_SHIFT, (x1, x2), out, req)
 
 
 @ufuncs.binary
 def bitwise_right_shift(
-    x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
 ) -> Array:
-    """`x1 >> x2`."""
+    """Shift the integers `x1` right by `x2` bits, as ``x1 >> x2`` does. The sign stays.
+
+    {binary}
+    """
     return elementwise(BITWISE_RIGHT_SHIFT, (x1, x2), out, req)
 
 
 @ufuncs.unary
-def isnan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether `x` is NaN."""
+def isnan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether each element is NaN.
+
+    {unary}
+    """
     return elementwise(ISNAN, (x,), out, req)
 
 
 @ufuncs.unary
-def isinf(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether `x` is an infinity."""
+def isinf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether each element is an infinity, of either sign.
+
+    {unary}
+    """
     return elementwise(ISINF, (x,), out, req)
 
 
 @ufuncs.unary
-def isfinite(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether `x` is neither NaN nor an infinity."""
+def isfinite(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether each element is neither NaN nor an infinity.
+
+    {unary}
+
+    Examples
+    --------
+    >>> await aa.isfinite([1.0, aa.inf, aa.nan]).tolist()
+    [True, False, False]
+    """
     return elementwise(ISFINITE, (x,), out, req)
 
 
 @ufuncs.unary
-def signbit(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Whether the sign bit is set, as it is for -0.0."""
+def signbit(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Whether each element has its sign bit set, as negative numbers and -0.0 have.
+
+    {unary}
+    """
     return elementwise(SIGNBIT, (x,), out, req)
 
 
 @overload
-def where(condition: Any, /) -> tuple[Array, ...]: ...
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
 @overload
 def where(
-    condition: Any, x1: Any, x2: Any, /, *, out: Array | None = None, req: str = "write"
+    condition: ArrayLike,
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    *,
+    out: Array | None = None,
+    req: str = "write",
 ) -> Array: ...
 @deferrable_with(lambda given: given["x1"] is not None)
 def where(
-    condition: Any,
-    x1: Any = None,
-    x2: Any = None,
+    condition: ArrayLike,
+    x1: ArrayLike | None = None,
+    x2: ArrayLike | None = None,
     /,
     *,
     out: Array | None = None,
     req: str = "write",
 ) -> Array | tuple[Array, ...]:
-    """`x1` where `condition` is true, and `x2` elsewhere. With neither, `nonzero(condition)`."""
+    """Choose each element from `x1` where `condition` is true, and from `x2` elsewhere.
+
+    Parameters
+    ----------
+    condition : array_like
+        Bools, or numbers that count as true unless they are zero.
+    x1, x2 : array_like, optional
+        The values to choose from. They broadcast with `condition`.
+    {out}
+
+    Returns
+    -------
+    Array or tuple of Array
+        The chosen values or, given only a condition, the indices that `nonzero` gives.
+
+    Raises
+    ------
+    ValueError
+        At the call, if only one of `x1` and `x2` is given, or the shapes do not broadcast.
+
+    Examples
+    --------
+    >>> x = aa.asarray([3, -1, 2])
+    >>> await aa.where(x > 0, x, 0).tolist()
+    [3, 0, 2]
+    """
     if x1 is None and x2 is None and out is None and req == "write":
         return host.as_array("nonzero", condition).nonzero()
     if x1 is None or x2 is None:
@@ -319,23 +457,84 @@ ISCLOSE = Elementwise(
 
 
 def isclose(
-    a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    /,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
-    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    """Whether each pair of elements is equal within a tolerance.
+
+    The test is ``abs(a - b) <= atol + rtol * abs(b)``. An infinity is close only to itself.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The values, which broadcast to one shape. `b` is the reference.
+    rtol, atol : array_like
+        The relative and the absolute tolerance.
+    equal_nan : bool
+        Whether NaN is close to NaN.
+
+    Examples
+    --------
+    >>> await aa.isclose([1.0, 1.1], 1.001, rtol=0.01).tolist()
+    [True, False]
+    """
     return elementwise(ISCLOSE, (a, b, rtol, atol, bool(equal_nan)))
 
 
 @deferrable
 def allclose(
-    a: Any, b: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    /,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
-    """Whether all elements are close, as a 0-d array: `if await aa.allclose(a, b):`."""
+    """Whether `isclose` is true of every pair of elements.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The values, which broadcast to one shape. `b` is the reference.
+    rtol, atol : array_like
+        The relative and the absolute tolerance.
+    equal_nan : bool
+        Whether NaN is close to NaN.
+
+    Returns
+    -------
+    Array
+        A 0-d array of bool, where NumPy gives a Python bool. Await it before you test it.
+
+    Examples
+    --------
+    >>> if await aa.allclose([0.1 + 0.2], [0.3]):
+    ...     print("close")
+    close
+    """
     return isclose(a, b, rtol, atol, equal_nan).all()
 
 
 @deferrable
-def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> Array:
-    """Whether the shapes and all elements are equal, as a 0-d array."""
+def array_equal(a: ArrayLike, b: ArrayLike, /, equal_nan: bool = False) -> Array:
+    """Whether two arrays have the same shape and equal elements.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The arrays. They do not broadcast, and their dtypes may differ.
+    equal_nan : bool
+        Whether NaN equals NaN.
+
+    Returns
+    -------
+    Array
+        A 0-d array of bool, where NumPy gives a Python bool. Await it before you test it.
+    """
     a, b = host.as_operands("array_equal", (a, b))
     if inspection.shape(a) != inspection.shape(b):
         return host.copied("array_equal", False)
@@ -391,9 +590,36 @@ NAN_TO_NUM = Elementwise(
 
 @deferrable
 def nan_to_num(
-    x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike,
+    /,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Array:
-    """`x` with NaN replaced by `nan`, and infinities by the given or the largest finite values."""
+    """Replace NaN and the infinities by finite numbers.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. The two parts of a complex number are treated separately.
+    copy : bool
+        With False, the result is written to `x`.
+    nan : array_like
+        What replaces NaN.
+    posinf, neginf : array_like, optional
+        What replaces the infinities. By default, the greatest and least finite values of the dtype.
+
+    Raises
+    ------
+    TypeError
+        At the call, if `copy` is False and `x` is an ndarray.
+
+    Examples
+    --------
+    >>> await aa.nan_to_num([aa.nan, aa.inf, 1.0], posinf=9).tolist()
+    [0.0, 9.0, 1.0]
+    """
     if not copy and isinstance(x, np.ndarray):
         raise TypeError("nan_to_num: copy=False can write only to an Array, not to an ndarray")
     array = host.as_array("nan_to_num", x)

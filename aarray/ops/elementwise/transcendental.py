@@ -1,8 +1,5 @@
 """Elementwise exponentials, logarithms and trigonometry. Integers give the default float."""
 
-# Gradient rules name functions that are decorated further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
 import builtins
@@ -22,6 +19,7 @@ from aarray.ops.elementwise.typing_rules import ALL, ORDERED, floating
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = [
     "acos",
@@ -50,6 +48,314 @@ __all__ = [
     "tan",
     "tanh",
 ]
+
+
+def erf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The error function of each element.
+
+    Parameters
+    ----------
+    x : array_like
+        Real numbers. Integers give the default float.
+    {out}
+    """
+    return elementwise(ERF, (x,), out, req)
+
+
+@ufuncs.unary
+def exp(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Raise e to the power of each element.
+
+    Integers give the default float.
+
+    {unary}
+
+    Examples
+    --------
+    >>> await aa.exp([0.0, -np.inf]).tolist()
+    [1.0, 0.0]
+    """
+    return elementwise(EXP, (x,), out, req)
+
+
+@ufuncs.unary
+@deferrable
+def expm1(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Compute ``exp(x) - 1``, without the loss of digits near zero.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return _by_kind(EXPM1, COMPLEX_EXPM1, x, out, req)
+
+
+@ufuncs.unary
+def log(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The natural logarithm of each element.
+
+    That of zero is minus infinity, and that of a negative real number is NaN. Integers give the
+    default float.
+
+    {unary}
+    """
+    return elementwise(LOG, (x,), out, req)
+
+
+@ufuncs.unary
+def log1p(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Compute ``log(1 + x)``, without the loss of digits near zero.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(LOG1P, (x,), out, req)
+
+
+@ufuncs.unary
+def log2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The logarithm to base 2 of each element.
+
+    Integers give the default float.
+
+    {unary}
+
+    Examples
+    --------
+    >>> await aa.log2([1, 8]).tolist()
+    [0.0, 3.0]
+    """
+    return elementwise(LOG2, (x,), out, req)
+
+
+@ufuncs.unary
+def log10(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The logarithm to base 10 of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(LOG10, (x,), out, req)
+
+
+@ufuncs.binary
+def logaddexp(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Compute ``log(exp(x1) + exp(x2))``, without overflow.
+
+    Integers give the default float.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.logaddexp([1000.0], 0.0).tolist()
+    [1000.0]
+    """
+    return elementwise(LOGADDEXP, (x1, x2), out, req)
+
+
+@ufuncs.unary
+def sin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The sine of each angle, which is in radians.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(SIN, (x,), out, req)
+
+
+@ufuncs.unary
+def cos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The cosine of each angle, which is in radians.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(COS, (x,), out, req)
+
+
+@ufuncs.unary
+def tan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The tangent of each angle, which is in radians.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(TAN, (x,), out, req)
+
+
+@ufuncs.unary
+def asin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse sine of each element, in radians from -pi/2 to pi/2.
+
+    A real number outside -1 to 1 gives NaN. Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ASIN, (x,), out, req)
+
+
+@ufuncs.unary
+def acos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse cosine of each element, in radians from 0 to pi.
+
+    A real number outside -1 to 1 gives NaN. Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ACOS, (x,), out, req)
+
+
+@ufuncs.unary
+def atan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse tangent of each element, in radians from -pi/2 to pi/2.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ATAN, (x,), out, req)
+
+
+@ufuncs.binary
+def atan2(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """The angle of the point whose y is `x1` and whose x is `x2`, in radians from -pi to pi.
+
+    Integers give the default float.
+
+    {binary}
+    """
+    return elementwise(ATAN2, (x1, x2), out, req)
+
+
+@ufuncs.binary
+def hypot(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+) -> Array:
+    """Compute ``sqrt(x1**2 + x2**2)``, without overflow in the squares.
+
+    Integers give the default float.
+
+    {binary}
+
+    Examples
+    --------
+    >>> await aa.hypot([3, 5], [4, 12]).tolist()
+    [5.0, 13.0]
+    """
+    return elementwise(HYPOT, (x1, x2), out, req)
+
+
+@ufuncs.unary
+def sinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The hyperbolic sine of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(SINH, (x,), out, req)
+
+
+@ufuncs.unary
+def cosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The hyperbolic cosine of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(COSH, (x,), out, req)
+
+
+@ufuncs.unary
+@deferrable
+def tanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The hyperbolic tangent of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return _by_kind(TANH, COMPLEX_TANH, x, out, req)
+
+
+@ufuncs.unary
+def asinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse hyperbolic sine of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ASINH, (x,), out, req)
+
+
+@ufuncs.unary
+def acosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse hyperbolic cosine of each element.
+
+    A real number below 1 gives NaN. Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ACOSH, (x,), out, req)
+
+
+@ufuncs.unary
+def atanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """The inverse hyperbolic tangent of each element.
+
+    A real number outside -1 to 1 gives NaN. Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(ATANH, (x,), out, req)
+
+
+@ufuncs.unary
+def exp2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Raise 2 to the power of each element.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(EXP2, (x,), out, req)
+
+
+@ufuncs.unary
+def deg2rad(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Convert angles from degrees to radians.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(DEG2RAD, (x,), out, req)
+
+
+@ufuncs.unary
+def rad2deg(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+    """Convert angles from radians to degrees.
+
+    Integers give the default float.
+
+    {unary}
+    """
+    return elementwise(RAD2DEG, (x,), out, req)
+
+
+# The operators come last, so that mypy knows the functions that their gradient rules call.
 
 
 def _numba(name: str, kinds: str) -> dict[str, str]:
@@ -160,154 +466,3 @@ ERF = Elementwise(
     Code("erf({0})", _numba("erf", "sf")),
     cost=64,
 )
-
-
-def erf(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The error function."""
-    return elementwise(ERF, (x,), out, req)
-
-
-@ufuncs.unary
-def exp(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """e to the power `x`."""
-    return elementwise(EXP, (x,), out, req)
-
-
-@ufuncs.unary
-@deferrable
-def expm1(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`exp(x) - 1`, accurate near zero."""
-    return _by_kind(EXPM1, COMPLEX_EXPM1, x, out, req)
-
-
-@ufuncs.unary
-def log(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The natural logarithm."""
-    return elementwise(LOG, (x,), out, req)
-
-
-@ufuncs.unary
-def log1p(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`log(1 + x)`, accurate near zero."""
-    return elementwise(LOG1P, (x,), out, req)
-
-
-@ufuncs.unary
-def log2(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The logarithm to base 2."""
-    return elementwise(LOG2, (x,), out, req)
-
-
-@ufuncs.unary
-def log10(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The logarithm to base 10."""
-    return elementwise(LOG10, (x,), out, req)
-
-
-@ufuncs.binary
-def logaddexp(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`log(exp(x1) + exp(x2))`, without overflow."""
-    return elementwise(LOGADDEXP, (x1, x2), out, req)
-
-
-@ufuncs.unary
-def sin(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The sine."""
-    return elementwise(SIN, (x,), out, req)
-
-
-@ufuncs.unary
-def cos(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The cosine."""
-    return elementwise(COS, (x,), out, req)
-
-
-@ufuncs.unary
-def tan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The tangent."""
-    return elementwise(TAN, (x,), out, req)
-
-
-@ufuncs.unary
-def asin(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse sine."""
-    return elementwise(ASIN, (x,), out, req)
-
-
-@ufuncs.unary
-def acos(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse cosine."""
-    return elementwise(ACOS, (x,), out, req)
-
-
-@ufuncs.unary
-def atan(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse tangent."""
-    return elementwise(ATAN, (x,), out, req)
-
-
-@ufuncs.binary
-def atan2(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The angle of the point (`x2`, `x1`)."""
-    return elementwise(ATAN2, (x1, x2), out, req)
-
-
-@ufuncs.binary
-def hypot(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`sqrt(x1**2 + x2**2)`, without overflow."""
-    return elementwise(HYPOT, (x1, x2), out, req)
-
-
-@ufuncs.unary
-def sinh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The hyperbolic sine."""
-    return elementwise(SINH, (x,), out, req)
-
-
-@ufuncs.unary
-def cosh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The hyperbolic cosine."""
-    return elementwise(COSH, (x,), out, req)
-
-
-@ufuncs.unary
-@deferrable
-def tanh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The hyperbolic tangent."""
-    return _by_kind(TANH, COMPLEX_TANH, x, out, req)
-
-
-@ufuncs.unary
-def asinh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse hyperbolic sine."""
-    return elementwise(ASINH, (x,), out, req)
-
-
-@ufuncs.unary
-def acosh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse hyperbolic cosine."""
-    return elementwise(ACOSH, (x,), out, req)
-
-
-@ufuncs.unary
-def atanh(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """The inverse hyperbolic tangent."""
-    return elementwise(ATANH, (x,), out, req)
-
-
-@ufuncs.unary
-def exp2(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """2 to the power `x`."""
-    return elementwise(EXP2, (x,), out, req)
-
-
-@ufuncs.unary
-def deg2rad(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Degrees as radians."""
-    return elementwise(DEG2RAD, (x,), out, req)
-
-
-@ufuncs.unary
-def rad2deg(x: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """Radians as degrees."""
-    return elementwise(RAD2DEG, (x,), out, req)

@@ -28,26 +28,44 @@ def assign(
 ) -> engine.Task[None]:
     """Write, or add, each source to its target: all as one operation, or none.
 
-    Every source and index is read before any target changes. If one has failed, or an index is out
-    of range, the task raises and the targets stay as they were.
+    Use it to update state that requests share. Every source and index is read before any target
+    changes. If one has failed, or an index is out of range, the task raises and the targets stay as
+    they were.
 
     Parameters
     ----------
-    targets, sources
+    targets, sources : list or mapping
         Two lists of one length, or two mappings with the same keys in any order. Each source
         broadcasts to its target.
-    req
-        "write" or "add".
-    at
-        For each target, what `target[index] = source` takes as its index, or None for all of it.
+    req : {"write", "add"}
+        Whether to overwrite the targets or add to them.
+    at : list or mapping, optional
+        For each target, what ``target[index] = source`` takes as its index, or None for all of it.
         A mapping may leave out the whole ones. An element that is named twice gets the last of its
-        values, or with "add" both.
+        values, or with "add" both. A sparse target takes no list or array as an index.
+
+    Returns
+    -------
+    Task
+        It ends when the targets have been written.
 
     Raises
     ------
     ValueError, TypeError, IndexError
         At the call, if the sources do not fit the targets, or an index that is not an `Array` is
         out of range.
+
+    Warns
+    -----
+    RuntimeWarning
+        If a target is a temporary copy, as ``x[[1]]`` is. Give such an index as `at`.
+
+    Examples
+    --------
+    >>> w, b = aa.zeros(3), aa.zeros(1)
+    >>> await aa.assign([w, b], [5, 1], at=[[0, 2], None])
+    >>> await w.tolist(), await b.tolist()
+    ([5.0, 0.0, 5.0], [1.0])
     """
     task, unused = _submit(targets, sources, req, at)
     del targets  # An array that only this list held is gone now.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 __all__ = ["append", "column_stack", "concat", "dstack", "hstack", "stack", "vstack"]
 
@@ -42,9 +43,44 @@ CONCAT = Op("concat", _concat, fills=True, grad=JointRule(_concat_grad, SHAPES))
 
 @deferrable
 def concat(
-    arrays: Any, /, axis: int | None = 0, out: Array | None = None, *, dtype: Any = None
+    arrays: Iterable[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Array:
-    """The arrays end to end along `axis`. With None they are flattened first."""
+    """Join arrays end to end, along an axis that they already have.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        One or more arrays, whose shapes differ only along `axis`.
+    axis : int or None
+        The axis to join along. With None, the arrays are flattened first.
+    out : Array, optional
+        An array of the result's shape to write it to. It is returned.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that theirs combine to.
+
+    Raises
+    ------
+    ValueError
+        At the call, if there are no arrays, or their shapes do not fit.
+    TypeError
+        At the call, if `dtype` is of a lower kind than theirs.
+
+    Notes
+    -----
+    NumPy's short forms work too: ``aa.r_[a, 0, 1:4]`` joins arrays, numbers and ranges along the
+    first axis, and ``aa.c_[a, b]`` joins them as columns. There is no matrix class for their
+    directives "r" and "c".
+
+    Examples
+    --------
+    >>> await aa.concat([[1, 2], [3]]).tolist()
+    [1, 2, 3]
+    """
     parts, dtype = _parts("concat", arrays, dtype)
     if axis is None:
         parts, axis = [views.ravel(part) for part in parts], 0
@@ -52,14 +88,51 @@ def concat(
 
 
 @deferrable
-def append(x: Any, /, values: Any, axis: int | None = None) -> Array:
-    """`concat([x, values])`, which flattens them unless given an axis."""
+def append(x: ArrayLike, /, values: ArrayLike, axis: int | None = None) -> Array:
+    """A new array that holds `x` and then `values`.
+
+    Parameters
+    ----------
+    x, values : array_like
+        The two parts. Neither is changed.
+    axis : int, optional
+        The axis to join along, as for `concat`. By default, both are flattened first.
+    """
     return concat((x, values), axis)
 
 
 @deferrable
-def stack(arrays: Any, /, axis: int = 0, out: Array | None = None, *, dtype: Any = None) -> Array:
-    """Arrays of one shape, side by side along a new axis."""
+def stack(
+    arrays: Iterable[ArrayLike],
+    /,
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Join arrays of one shape along a new axis.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        One or more arrays.
+    axis : int
+        The position of the new axis in the result.
+    out : Array, optional
+        An array of the result's shape to write it to. It is returned.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that theirs combine to.
+
+    Raises
+    ------
+    ValueError
+        At the call, if there are no arrays, or their shapes differ.
+
+    Examples
+    --------
+    >>> await aa.stack([[1, 2], [3, 4]], axis=1).tolist()
+    [[1, 3], [2, 4]]
+    """
     return stacked("stack", arrays, axis, dtype, out)
 
 
@@ -75,30 +148,58 @@ def stacked(
 
 
 @deferrable
-def vstack(arrays: Any, /, *, dtype: Any = None) -> Array:
-    """The arrays one below another. A vector is a row."""
+def vstack(arrays: Iterable[ArrayLike], /, *, dtype: DTypeLike | None = None) -> Array:
+    """Join arrays one below another, along the first axis.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        The parts. A vector counts as a row.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that theirs combine to.
+    """
     parts, dtype = _parts("vstack", arrays, dtype)
     return _joined("vstack", [*map(views.atleast_2d, parts)], 0, dtype)
 
 
 @deferrable
-def hstack(arrays: Any, /, *, dtype: Any = None) -> Array:
-    """The arrays side by side. Vectors go end to end."""
+def hstack(arrays: Iterable[ArrayLike], /, *, dtype: DTypeLike | None = None) -> Array:
+    """Join arrays side by side, along the second axis.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        The parts. Vectors are joined end to end.
+    dtype : dtype, optional
+        The result's dtype. By default, the one that theirs combine to.
+    """
     parts, dtype = _parts("hstack", arrays, dtype)
     return _joined("hstack", [*map(views.atleast_1d, parts)], int(parts[0].ndim > 1), dtype)
 
 
 @deferrable
-def dstack(arrays: Any, /) -> Array:
-    """The arrays one behind another, along the third axis. A vector is a row."""
+def dstack(arrays: Iterable[ArrayLike], /) -> Array:
+    """Join arrays one behind another, along the third axis, as the channels of an image are.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        The parts. A matrix counts as one channel, and a vector as a matrix of one row.
+    """
     parts, dtype = _parts("dstack", arrays, None)
     layers = [x if x.ndim > 2 else views.expand_dims(views.atleast_2d(x), 2) for x in parts]
     return _joined("dstack", layers, 2, dtype)
 
 
 @deferrable
-def column_stack(arrays: Any, /) -> Array:
-    """The arrays side by side. A vector is a column."""
+def column_stack(arrays: Iterable[ArrayLike], /) -> Array:
+    """Join vectors and matrices as the columns of one matrix.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like
+        The parts. A vector counts as a column.
+    """
     parts, dtype = _parts("column_stack", arrays, None)
     columns = [x if x.ndim > 1 else views.reshape(x, (x.size, 1)) for x in parts]
     return _joined("column_stack", columns, 1, dtype)

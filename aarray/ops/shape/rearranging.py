@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from itertools import chain
+from types import EllipsisType, NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis, ShapeLike
 
 __all__ = [
     "delete",
@@ -44,8 +47,22 @@ _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
 @deferrable
-def tile(x: Any, /, reps: Any) -> Array:
-    """`x` repeated whole, `reps[i]` times along axis `i`. Axes pair up from the last."""
+def tile(x: ArrayLike, /, reps: ShapeLike) -> Array:
+    """Repeat a whole array along each axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    reps : int or tuple of int
+        How many copies to make along each axis. The counts and the axes pair up from the last, and
+        whichever are fewer are filled with ones in front.
+
+    Examples
+    --------
+    >>> await aa.tile([1, 2], (2, 2)).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     array, counts = host.as_array("tile", x), geometry.as_shape("tile", reps)
     lengths = (1,) * (len(counts) - array.ndim) + array.shape
     pairs = list(zip((1,) * (array.ndim - len(counts)) + counts, lengths, strict=True))
@@ -93,8 +110,30 @@ REPEAT = Op("repeat", _repeat, grad=Rule(_repeat_grad, B, SHAPES))
 
 
 @deferrable
-def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
-    """Each element `repeats` times over. With an Array of counts, the shape depends on them."""
+def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:
+    """Repeat each element, or each slice along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    repeats : int or array_like of int
+        One count for all, or one for each position along `axis`. With an `Array` of counts, the
+        result's shape is known once it is awaited.
+    axis : int, optional
+        The axis to repeat along. By default, `x` is flattened first.
+
+    Raises
+    ------
+    ValueError
+        At the call, if the counts do not fit the axis or one is negative. A negative count in an
+        `Array` is raised at the wait.
+
+    Examples
+    --------
+    >>> await aa.repeat([7, 8], [1, 3]).tolist()
+    [7, 8, 8, 8]
+    """
     array = host.as_array("repeat", x)
     if axis is None:
         array, axis = views.ravel(array), 0
@@ -130,9 +169,26 @@ def _known_counts(repeats: Any) -> np.ndarray[Any, Any]:
 
 
 @deferrable
-def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
-    """`x` without the slices that `obj` picks. If that is an Array, the shape depends on it."""
-    if obj is None or obj is Ellipsis:
+def delete(x: ArrayLike, /, obj: ArrayLike | slice, axis: int | None = None) -> Array:
+    """A new array without some of the slices along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    obj : int or slice or array_like
+        The positions to leave out, or a mask that is true at them. If it is an `Array`, the
+        result's shape is known once it is awaited.
+    axis : int, optional
+        The axis to delete from. By default, `x` is flattened first.
+
+    Raises
+    ------
+    IndexError
+        If a position is out of range: at the wait if it is in an `Array`, and otherwise at the
+        call.
+    """
+    if isinstance(obj, NoneType | EllipsisType):
         raise TypeError(f"delete: obj must be an index, a slice or a mask, not {obj}")
     array, axis = views.with_axis("delete", x, axis)
     length = array.shape[axis]
@@ -150,13 +206,25 @@ def delete(x: Any, /, obj: Any, axis: int | None = None) -> Array:
     return array[(*[slice(None)] * axis, kept)]
 
 
-def flipud(x: Any, /) -> Array:
-    """The view that runs backwards along the first axis."""
+def flipud(x: ArrayLike, /) -> Array:
+    """A view that runs backwards along the first axis, so that an image is upside down.
+
+    Parameters
+    ----------
+    x : array_like
+        An array with one axis or more.
+    """
     return _flipped("flipud", x, 0)
 
 
-def fliplr(x: Any, /) -> Array:
-    """The view that runs backwards along the second axis."""
+def fliplr(x: ArrayLike, /) -> Array:
+    """A view that runs backwards along the second axis, so that an image is mirrored.
+
+    Parameters
+    ----------
+    x : array_like
+        An array with two axes or more.
+    """
     return _flipped("fliplr", x, 1)
 
 
@@ -177,8 +245,24 @@ ROLL = Op("roll", _roll, cost=2, grad=Rule(_roll_grad))
 
 
 @deferrable
-def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
-    """The elements moved along, with those that fall off the end back at the start."""
+def roll(x: ArrayLike, /, shift: ShapeLike, axis: Axis = None) -> Array:
+    """Shift the elements along an axis. Those that pass its end come back at its start.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    shift : int or tuple of int
+        How far to move them along each of `axis`. A negative shift moves them towards the start.
+    axis : int or tuple of int, optional
+        The axes to shift along. By default the elements move in row-major order, and the shape
+        stays.
+
+    Examples
+    --------
+    >>> await aa.roll([1, 2, 3], 1).tolist()
+    [3, 1, 2]
+    """
     array = host.as_array("roll", x)
     if axis is None:
         return views.reshape(roll(views.ravel(array), shift, 0), array.shape)
@@ -216,18 +300,45 @@ PAD = Op("pad", _pad, grad=Rule(_pad_grad, SHAPES))
 
 @deferrable
 def pad(
-    x: Any,
+    x: ArrayLike,
     /,
-    pad_width: Any,
-    mode: Any = "constant",
+    pad_width: ArrayLike | dict[int, Any],
+    mode: str | Callable[..., object] = "constant",
     *,
-    constant_values: Any = None,
+    constant_values: ArrayLike | None = None,
     **options: Any,
 ) -> Array:
-    """`x` with more elements before and after, along each axis.
+    """Add elements before and after an array, along each axis.
 
-    `pad_width` and `constant_values` are one number, one pair, or a pair for each axis. NumPy's
-    other modes and `options` queue NumPy's own, which has no gradient.
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    pad_width : int or sequence or dict
+        How many to add: one number for all, one pair ``(before, after)``, a pair for each axis, or
+        a dict from some axes to their numbers or pairs.
+    mode : str or callable
+        "constant" adds `constant_values`, and "edge" repeats the outermost element. "reflect"
+        mirrors the array about that element, and "symmetric" does so and repeats it. "wrap" goes on
+        from the other end. NumPy's other modes, and a function, queue NumPy's own ``pad``, which
+        has no gradient.
+    constant_values : scalar or sequence, optional
+        What "constant" adds: one number, one pair, or a pair for each axis. By default, zero.
+    **options
+        NumPy's options, such as ``reflect_type``. With any of them, NumPy's own is queued.
+
+    Raises
+    ------
+    ValueError
+        At the call, if a width is negative, or a mode that copies elements must extend an empty
+        axis.
+    NotImplementedError
+        At the call, if the mode is unknown.
+
+    Examples
+    --------
+    >>> await aa.pad([1, 2, 3], (2, 0), "reflect").tolist()
+    [3, 2, 1, 2, 3]
     """
     if isinstance(mode, str) and mode not in (modes := (*_PAD_MODES, *_NUMPYS_PAD_MODES)):
         raise NotImplementedError(f"pad: mode must be one of {modes}, not {mode!r}")
@@ -274,14 +385,35 @@ TRIU = Op(
 
 
 @deferrable
-def tril(x: Any, /, k: int = 0) -> Array:
-    """The matrices with zeros above the diagonal that is `k` above the main one."""
+def tril(x: ArrayLike, /, k: int = 0) -> Array:
+    """The lower triangle of each matrix: a copy with zeros above a diagonal.
+
+    Parameters
+    ----------
+    x : array_like
+        Matrices, in the last two axes. A vector stands for every row of a square matrix.
+    k : int
+        How far the diagonal is above the main one. It is below if `k` is negative.
+
+    Examples
+    --------
+    >>> await aa.tril([[1, 2], [3, 4]]).tolist()
+    [[1, 0], [3, 4]]
+    """
     return _triangle(TRIL, x, k)
 
 
 @deferrable
-def triu(x: Any, /, k: int = 0) -> Array:
-    """The matrices with zeros below the diagonal that is `k` above the main one."""
+def triu(x: ArrayLike, /, k: int = 0) -> Array:
+    """The upper triangle of each matrix: a copy with zeros below a diagonal.
+
+    Parameters
+    ----------
+    x : array_like
+        Matrices, in the last two axes. A vector stands for every row of a square matrix.
+    k : int
+        How far the diagonal is above the main one. It is below if `k` is negative.
+    """
     return _triangle(TRIU, x, k)
 
 
@@ -295,8 +427,21 @@ def _triangle(op: Op, x: Any, k: Any) -> Array:
     return dispatch.call(op, (array,), array.shape, array.dtype, {"k": k})
 
 
-def diag(x: Any, /, k: int = 0) -> Array:
-    """A matrix with a vector on its `k`th diagonal, or a read-only view of a matrix's."""
+def diag(x: ArrayLike, /, k: int = 0) -> Array:
+    """Make a diagonal matrix from a vector, or view the diagonal of a matrix.
+
+    Parameters
+    ----------
+    x : array_like
+        A vector or a matrix.
+    k : int
+        How far the diagonal is above the main one. It is below if `k` is negative.
+
+    Returns
+    -------
+    Array
+        For a vector, a new square matrix. For a matrix, a read-only view.
+    """
     array, k = host.as_array("diag", x), geometry.as_integer("diag", "k", k)
     if array.ndim == 2:
         return views.diagonal(array, k)
@@ -307,8 +452,23 @@ def diag(x: Any, /, k: int = 0) -> Array:
     return result
 
 
-def fill_diagonal(x: Array, /, val: Any, *, wrap: bool = False) -> Array:
-    """Write `val`, repeated as needed, along the main diagonal of a matrix, and return `x`."""
+def fill_diagonal(x: Array, /, val: ArrayLike, *, wrap: bool = False) -> Array:
+    """Write along the main diagonal of an array, in place.
+
+    Parameters
+    ----------
+    x : Array
+        A matrix, or an array with more axes that all have one length.
+    val : array_like
+        The values, which are repeated or cut to the diagonal's length.
+    wrap : bool
+        Whether, in a tall matrix, the diagonal starts again after it has passed the last column.
+
+    Returns
+    -------
+    Array
+        `x`, so that the write can be awaited. NumPy returns None.
+    """
     name = "fill_diagonal"
     copying.require_target(name, x)
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):

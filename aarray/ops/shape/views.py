@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from aarray.ops.elementwise import copying
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis, ShapeLike
 
 __all__ = [
     "array_split",
@@ -42,10 +43,32 @@ __all__ = [
 ]
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None, order: str = "C") -> Array:
-    """The same elements in another shape, one length of which may be -1. A view if it can be.
+def reshape(
+    x: ArrayLike, /, shape: ShapeLike, *, copy: bool | None = None, order: str = "C"
+) -> Array:
+    """Give an array another shape. The result is a view wherever NumPy's would be.
 
-    With `order="F"`, elements are read and placed with the first index changing fastest.
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    shape : int or tuple of int
+        The new shape. One length may be -1, and is worked out from the others.
+    copy : bool, optional
+        True always copies, and False never does. None copies only if no view has that shape.
+    order : {"C", "F"}
+        Whether the last index changes fastest as the elements are taken and placed, or with "F" the
+        first.
+
+    Raises
+    ------
+    ValueError
+        If the number of elements would change, or `copy` is False and a copy is needed.
+
+    Examples
+    --------
+    >>> await aa.reshape(aa.arange(6), (2, -1)).tolist()
+    [[0, 1, 2], [3, 4, 5]]
     """
     array = host.as_array("reshape", x)
     if order != "C":
@@ -71,14 +94,37 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None, order: str = "C"
     return result
 
 
-def ravel(x: Any, /, *, order: str = "C") -> Array:
-    """The elements in one axis, in the `order` of `reshape`. A view if it can be."""
+def ravel(x: ArrayLike, /, *, order: str = "C") -> Array:
+    """The elements of an array in one axis. The result is a view if it can be.
+
+    Parameters
+    ----------
+    x : array_like
+        The array. `Array.flatten` does the same, and always copies.
+    order : {"C", "F"}
+        Whether the last index changes fastest as the elements are taken and placed, or with "F" the
+        first.
+    """
     array = host.as_array("ravel", x)
     return reshape(array, array.size, order=order)
 
 
-def permute_dims(x: Any, /, axes: Any = None) -> Array:
-    """The view whose axis `i` is axis `axes[i]` of `x`. None reverses the axes."""
+def permute_dims(x: ArrayLike, /, axes: Axis = None) -> Array:
+    """A view with the axes in another order. NumPy calls it ``transpose``.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axes : tuple of int, optional
+        Every axis, once: axis ``i`` of the result is axis ``axes[i]`` of `x`. By default, the axes
+        are reversed.
+
+    Examples
+    --------
+    >>> aa.permute_dims(aa.zeros((480, 640, 3)), (2, 0, 1)).shape
+    (3, 480, 640)
+    """
     array = host.as_array("permute_dims", x)
     axes = range(array.ndim)[::-1] if axes is None else axes
     order = geometry.as_axes("permute_dims", axes, array.ndim)
@@ -87,16 +133,35 @@ def permute_dims(x: Any, /, axes: Any = None) -> Array:
     return view_of(array, array._geometry().transposed(order))
 
 
-def matrix_transpose(x: Any, /) -> Array:
-    """The view with the last two axes swapped."""
+def matrix_transpose(x: ArrayLike, /) -> Array:
+    """A view with the last two axes swapped, as ``x.mT`` is.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix, or a stack of them.
+    """
     array = host.as_array("matrix_transpose", x)
     if array.ndim < 2:
         raise ValueError(f"matrix_transpose: needs two axes or more, not shape {array.shape}")
     return permute_dims(array, (*range(array.ndim - 2), -1, -2))
 
 
-def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
-    """The view with the `source` axes moved to `destination`, and the rest in their order."""
+def moveaxis(x: ArrayLike, /, source: ShapeLike, destination: ShapeLike) -> Array:
+    """A view with some axes moved. The others keep their order.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    source, destination : int or tuple of int
+        The axes to move, and the position of each in the result.
+
+    Examples
+    --------
+    >>> aa.moveaxis(aa.zeros((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     array = host.as_array("moveaxis", x)
     moved, places = (
         geometry.as_axes("moveaxis", geometry.as_integers("moveaxis", "axis", given), array.ndim)
@@ -110,8 +175,16 @@ def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     return permute_dims(array, order)
 
 
-def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
-    """The view with two axes exchanged."""
+def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
+    """A view with two axes exchanged.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axis1, axis2 : int
+        The axes.
+    """
     array = host.as_array("swapaxes", x)
     first, second = (geometry.as_axis("swapaxes", axis, array.ndim) for axis in (axis1, axis2))
     order = list(range(array.ndim))
@@ -119,16 +192,34 @@ def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
     return permute_dims(array, order)
 
 
-def flip(x: Any, /, axis: Any = None) -> Array:
-    """The view that runs backwards along `axis`, or along every axis."""
+def flip(x: ArrayLike, /, axis: Axis = None) -> Array:
+    """A view that runs backwards along some axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axis : int or tuple of int, optional
+        The axes to reverse. By default, all of them.
+    """
     array = host.as_array("flip", x)
     axes = geometry.as_axes("flip", axis, array.ndim)
     key = [slice(None, None, -1 if position in axes else 1) for position in range(array.ndim)]
     return view_of(array, array._geometry().indexed(key))
 
 
-def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A read-only view of a diagonal. It replaces the two axes, and becomes the last."""
+def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view of a diagonal. To write to one, use `fill_diagonal`.
+
+    Parameters
+    ----------
+    x : array_like
+        An array with two axes or more.
+    offset : int
+        How far the diagonal is above the main one. It is below if `offset` is negative.
+    axis1, axis2 : int
+        The axes of the rows and the columns. They go, and the diagonal becomes the last axis.
+    """
     return diagonal_view("diagonal", host.as_array("diagonal", x), offset, (axis1, axis2), True)
 
 
@@ -153,30 +244,97 @@ def along(x: Array, axis: int, entry: int | slice) -> Array:
     return view_of(x, x._geometry().indexed(key))
 
 
-def unstack(x: Any, /, axis: int = 0) -> tuple[Array, ...]:
-    """A view for each position along `axis`."""
+def unstack(x: ArrayLike, /, axis: int = 0) -> tuple[Array, ...]:
+    """Take an array apart, into a tuple with a view for each position along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axis : int
+        The axis to take apart, which the views do not have.
+    """
     array = host.as_array("unstack", x)
     axis = geometry.as_axis("unstack", axis, array.ndim)
     return tuple(along(array, axis, position) for position in range(array.shape[axis]))
 
 
-def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views of that many equal parts, or of the parts between those positions."""
+def split(x: ArrayLike, /, indices_or_sections: ArrayLike, axis: int = 0) -> list[Array]:
+    """Cut an array along an axis, into a list of views.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    indices_or_sections : int or sequence of int
+        The number of equal parts, or the positions to cut at.
+    axis : int
+        The axis to cut.
+
+    Raises
+    ------
+    ValueError
+        If the length does not divide into that many equal parts.
+
+    Examples
+    --------
+    >>> head, tail = aa.split(aa.arange(5), [2])
+    >>> await tail.tolist()
+    [2, 3, 4]
+    """
     return _split("split", x, indices_or_sections, axis)
 
 
-def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """`split`, where the first parts may be one longer than the rest."""
+def array_split(x: ArrayLike, /, indices_or_sections: ArrayLike, axis: int = 0) -> list[Array]:
+    """Cut an array into a list of views, as `split` does, but into parts that need not be equal.
+
+    If the length does not divide evenly, the first parts are one longer than the rest.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    indices_or_sections : int or sequence of int
+        The number of parts, or the positions to cut at.
+    axis : int
+        The axis to cut.
+    """
     return _split("array_split", x, indices_or_sections, axis)
 
 
-def vsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
-    """`split` into groups of rows."""
+def vsplit(x: ArrayLike, /, indices_or_sections: ArrayLike) -> list[Array]:
+    """Cut an array along its first axis, into a list of views that are groups of rows.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    indices_or_sections : int or sequence of int
+        The number of equal parts, or the positions to cut at.
+
+    Raises
+    ------
+    ValueError
+        If the length does not divide into that many equal parts.
+    """
     return _split("vsplit", x, indices_or_sections, 0)
 
 
-def hsplit(x: Any, /, indices_or_sections: Any) -> list[Array]:
-    """`split` into groups of columns."""
+def hsplit(x: ArrayLike, /, indices_or_sections: ArrayLike) -> list[Array]:
+    """Cut an array along its second axis, into a list of views that are groups of columns.
+
+    Parameters
+    ----------
+    x : array_like
+        The array. A vector is cut along its only axis.
+    indices_or_sections : int or sequence of int
+        The number of equal parts, or the positions to cut at.
+
+    Raises
+    ------
+    ValueError
+        If the length does not divide into that many equal parts.
+    """
     array = host.as_array("hsplit", x)
     return _split("hsplit", array, indices_or_sections, 1 if array.ndim > 1 else 0)
 
@@ -194,13 +352,47 @@ def _split(name: str, x: Any, where: Any, axis: Any) -> list[Array]:
     return [along(array, axis, slice(*ends)) for ends in pairwise((0, *cuts, length))]
 
 
-def atleast_1d(*arrays: Any) -> Any:
-    """Each array with one axis or more. Several give a tuple."""
+@overload
+def atleast_1d(x: ArrayLike, /) -> Array: ...
+@overload
+def atleast_1d(x1: ArrayLike, x2: ArrayLike, /, *arrays: ArrayLike) -> tuple[Array, ...]: ...
+@overload
+def atleast_1d() -> tuple[()]: ...
+def atleast_1d(*arrays: ArrayLike) -> Any:
+    """Give each array at least one axis.
+
+    Parameters
+    ----------
+    *arrays : array_like
+        The arrays. A 0-d one becomes a view of length 1, and any other stays as it is.
+
+    Returns
+    -------
+    Array or tuple of Array
+        One array if one was given, and otherwise a tuple.
+    """
     return _at_least("atleast_1d", 1, arrays)
 
 
-def atleast_2d(*arrays: Any) -> Any:
-    """Each array with two axes or more. Several give a tuple."""
+@overload
+def atleast_2d(x: ArrayLike, /) -> Array: ...
+@overload
+def atleast_2d(x1: ArrayLike, x2: ArrayLike, /, *arrays: ArrayLike) -> tuple[Array, ...]: ...
+@overload
+def atleast_2d() -> tuple[()]: ...
+def atleast_2d(*arrays: ArrayLike) -> Any:
+    """Give each array at least two axes.
+
+    Parameters
+    ----------
+    *arrays : array_like
+        The arrays. One with fewer axes becomes a view of one row, and any other stays as it is.
+
+    Returns
+    -------
+    Array or tuple of Array
+        One array if one was given, and otherwise a tuple.
+    """
     return _at_least("atleast_2d", 2, arrays)
 
 
@@ -210,8 +402,21 @@ def _at_least(name: str, ndim: int, values: tuple[Any, ...]) -> Any:
     return widened[0] if len(widened) == 1 else widened
 
 
-def expand_dims(x: Any, /, axis: Any = 0) -> Array:
-    """The view with an axis of length 1 at each of `axis`."""
+def expand_dims(x: ArrayLike, /, axis: ShapeLike = 0) -> Array:
+    """A view with new axes of length 1.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axis : int or tuple of int
+        The positions of the new axes in the result.
+
+    Examples
+    --------
+    >>> aa.expand_dims([1, 2, 3], (0, -1)).shape
+    (1, 3, 1)
+    """
     array = host.as_array("expand_dims", x)
     ndim = array.ndim + len(geometry.as_integers("expand_dims", "axis", axis))
     added = geometry.as_axes("expand_dims", axis, ndim)
@@ -219,8 +424,21 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     return view_of(array, array._geometry().indexed(key))
 
 
-def squeeze(x: Any, /, axis: Any = None) -> Array:
-    """The view without the given axes of length 1, or without all of them."""
+def squeeze(x: ArrayLike, /, axis: Axis = None) -> Array:
+    """A view without axes of length 1.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    axis : int or tuple of int, optional
+        The axes to remove. By default, all that have length 1.
+
+    Raises
+    ------
+    ValueError
+        If one of `axis` has another length.
+    """
     array = host.as_array("squeeze", x)
     ones = [position for position, length in enumerate(array.shape) if length == 1]
     removed = ones if axis is None else geometry.as_axes("squeeze", axis, array.ndim)
@@ -230,23 +448,63 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     return view_of(array, array._geometry().indexed(key))
 
 
-def broadcast_to(x: Any, /, shape: Any) -> Array:
-    """A read-only view that repeats `x` to fill `shape`."""
+def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> Array:
+    """A read-only view that repeats an array to fill a shape. It takes no more memory.
+
+    Parameters
+    ----------
+    x : array_like
+        The array.
+    shape : int or tuple of int
+        The view's shape.
+
+    Raises
+    ------
+    ValueError
+        If `x` does not broadcast to `shape`.
+
+    Examples
+    --------
+    >>> await aa.broadcast_to([1, 2], (2, 2)).tolist()
+    [[1, 2], [1, 2]]
+    """
     array = host.as_array("broadcast_to", x)
     target = geometry.as_shape("broadcast_to", shape)
     geometry.require_broadcast("broadcast_to", array.shape, target)
     return view_of(array, array._geometry().broadcast(target))
 
 
-def broadcast_arrays(*arrays: Any) -> list[Array]:
-    """Read-only views of the arrays, in the shape that they broadcast to."""
+def broadcast_arrays(*arrays: ArrayLike) -> list[Array]:
+    """A list of read-only views of some arrays, all in the shape that they broadcast to.
+
+    Parameters
+    ----------
+    *arrays : array_like
+        The arrays.
+
+    Raises
+    ------
+    ValueError
+        If their shapes do not broadcast.
+    """
     inputs = [host.as_array("broadcast_arrays", x) for x in arrays]
     shape = geometry.broadcast_shapes("broadcast_arrays", *(x.shape for x in inputs))
     return [broadcast_to(x, shape) for x in inputs]
 
 
-def broadcast_shapes(*shapes: Any) -> Shape:
-    """The shape that these broadcast to."""
+def broadcast_shapes(*shapes: ShapeLike) -> Shape:
+    """The shape that arrays of some shapes would broadcast to.
+
+    Parameters
+    ----------
+    *shapes : int or tuple of int
+        The shapes.
+
+    Raises
+    ------
+    ValueError
+        If they do not broadcast.
+    """
     name = "broadcast_shapes"
     return geometry.broadcast_shapes(name, *(geometry.as_shape(name, shape) for shape in shapes))
 
@@ -266,8 +524,20 @@ def reinterpret(x: Array, dtype: Any) -> Array:
     return view_of(x, x._geometry().reinterpreted(wanted))
 
 
-def shares_memory(a: Any, b: Any, /) -> bool:
-    """Whether two arrays, or an array and an ndarray, have a byte in common. It never waits."""
+def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """Whether two arrays have a byte in common. The answer is exact, and it never waits.
+
+    Parameters
+    ----------
+    a, b : Array or numpy.ndarray
+        The arrays.
+
+    Examples
+    --------
+    >>> x = aa.arange(4)
+    >>> aa.shares_memory(x, x[1:]), aa.shares_memory(x[::2], x[1::2])
+    (True, False)
+    """
     if is_array(a) and is_array(b) and a._chunk is b._chunk:
         return bool(np.shares_memory(_outline(a._geometry()), _outline(b._geometry())))
     buffers = [_memory(a), _memory(b)]
