@@ -48,7 +48,7 @@ def call(graph: Graph, arguments: Arguments) -> Any:
     if not graph.steps:
         pass
     elif engine.needs_single_steps(reads, writes, read_sets):
-        copy_context().run(_step_by_step, job, results)
+        copy_context().run(_step_by_step, job, [*results, *copies])
     elif not (graph.is_pure and not read_sets and _ran_inline(job, reads)):
         if job.has_failed:
             results = job.new_results()
@@ -90,14 +90,15 @@ def _ran_inline(job: _Replay, reads: list[Chunk]) -> bool:
     return engine.run_now(graph.name, job.try_now, (), reads, job.results) and not job.has_failed
 
 
-def _step_by_step(job: _Replay, results: list[Array]) -> None:
+def _step_by_step(job: _Replay, made: list[Array]) -> None:
+    """The arrays in `made` may be returned, so it is they that must keep their writes wanted."""
     graph, arguments = job.graph, job.arguments
     chunks = job.real_chunks()
     chunks.update((template, (_like(template, Chunk), None)) for template in graph.private)
-    given = (*arguments.arrays, *_frozen_arrays(graph, arguments), *results)
+    given = (*arguments.arrays, *_frozen_arrays(graph, arguments), *made)
     arrays = {x._chunk: x for x in given}
     steps = rebound(graph.steps, chunks, lambda deferred, _: job.values[deferred.position])
-    own = {chunks[template][0] for template in graph.private}.union(job.copies)
+    own = {chunks[template][0] for template in graph.private}
     last_use = {chunk: step for step in steps for chunk in (*step.reads, *step.writes)}
     outer = fperrors.state()
     with engine.admitted(graph.name):
@@ -111,7 +112,7 @@ def _step_by_step(job: _Replay, results: list[Array]) -> None:
             reads, writes = step.reads, step.writes
             submission.record(step.name, step, reads, outputs, step.work, step.family, **how)
             for chunk in own.intersection((*reads, *writes)):
-                if last_use[chunk] is step and chunk not in job.copies:
+                if last_use[chunk] is step:
                     arrays.pop(chunk, None)
 
 

@@ -247,3 +247,17 @@ async def test_batched_with_snapshots_that_are_reloaded():
         assert await (await predict(np.ones(2, "float32"))).tolist() == [generation] * 2
         await weights.reload({"scale": aa.ones(2), "shift": aa.full(2, float(generation))})
     assert len(runs) == 1
+
+
+def test_a_returned_constant_keeps_its_write_when_the_call_goes_step_by_step(gate):
+    @aa.compile
+    def shifted(x):
+        made = aa.asarray(np.ones(3, np.float32))
+        made += x
+        return made
+
+    x = aa.arange(3.0)
+    aa.engine.push(gate.wait, writes=[x.var])
+    result = shifted(x)
+    gate.set()
+    assert result.tolist().result() == [1, 2, 3]
