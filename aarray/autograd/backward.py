@@ -19,6 +19,7 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 K = TypeVar("K")
 
@@ -56,7 +57,7 @@ def _has_grad(node: Node) -> bool:
 def grad(  # type: ignore[overload-overlap]
     y: Array,
     xs: Array,
-    head: Any = None,
+    head: ArrayLike | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> Array: ...
@@ -64,7 +65,7 @@ def grad(  # type: ignore[overload-overlap]
 def grad(  # type: ignore[overload-overlap]
     y: Array,
     xs: Mapping[K, Array],
-    head: Any = None,
+    head: ArrayLike | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> dict[K, Array]: ...
@@ -72,21 +73,61 @@ def grad(  # type: ignore[overload-overlap]
 def grad(
     y: Array,
     xs: Iterable[Array],
-    head: Any = None,
+    head: ArrayLike | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> list[Array]: ...
 def grad(
     y: Array,
     xs: Array | Mapping[K, Array] | Iterable[Array],
-    head: Any = None,
+    head: ArrayLike | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
 ) -> Array | dict[K, Array] | list[Array]:
-    """The gradient of `sum(y * head)` for each of `xs`, as new arrays. No `.grad` changes.
+    """Compute the gradients of `y` with respect to `xs`, as new arrays.
 
-    One array gives an array, a mapping gives a dict with its keys, and a list gives a list.
-    With `create_graph` the pass is itself recorded, and by default the tape is retained.
+    It changes no `Array.grad`, so tasks that share weights can each have gradients of their own.
+    The backward pass is queued like any other work. If `y` fails, so do all its gradients.
+
+    Parameters
+    ----------
+    y : Array
+        A result that was computed inside `record`.
+    xs : Array, or a list or mapping of them
+        Arrays that have `Array.attach_grad`, or that were recorded from such arrays.
+    head : array_like, optional
+        A scalar, or weights in the shape of `y`. What is differentiated is ``sum(y * head)``.
+        By default it is 1.
+    retain_graph : bool, optional
+        Whether to keep the tape for another backward pass. By default it follows `create_graph`.
+    create_graph : bool
+        Whether to record this pass, so that its results can be differentiated again.
+
+    Returns
+    -------
+    Array, list or dict
+        One array for one array, a dict for any mapping, and otherwise a list. The gradient is zero
+        for an array that `y` does not depend on. A row_sparse gradient is returned as it is.
+
+    Raises
+    ------
+    ValueError
+        If `y` or one of `xs` was not recorded, or `head` has another shape.
+    AarrayError
+        At the call, if the pass needs an array that has since been overwritten, a tape that was
+        not retained, or an operator that has no gradient.
+
+    Examples
+    --------
+    >>> x = aa.asarray([1.0, 2.0])
+    >>> x.attach_grad("null")
+    >>> with aa.autograd.record():
+    ...     y = (x**3).sum()
+    >>> slope = aa.autograd.grad(y, x, create_graph=True)
+    >>> await slope.tolist()
+    [3.0, 12.0]
+    >>> await aa.autograd.grad(slope, x).tolist()
+    [6.0, 12.0]
     """
     if is_array(xs):
         return grad(y, [xs], head, retain_graph, create_graph)[0]

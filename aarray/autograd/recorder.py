@@ -26,20 +26,38 @@ if TYPE_CHECKING:
 
 @engine.with_block
 def record() -> Iterator[None]:
-    """Record this task's operations on arrays that have `attach_grad`, and on their results."""
+    """Record the operations in a ``with`` block, so that they can be differentiated.
+
+    It follows the arrays that have `Array.attach_grad`, and whatever is computed from them. Only
+    the current task records. A task that is started inside the block records too, until the block
+    ends. It cannot be used as a decorator.
+
+    Examples
+    --------
+    >>> x = aa.asarray(3.0)
+    >>> x.attach_grad("null")
+    >>> with aa.autograd.record():
+    ...     y = x * x
+    >>> await aa.autograd.grad(y, x).item()
+    6.0
+    """
     with recording.using(_Recorder()):
         yield
 
 
 @engine.with_block
 def pause() -> Iterator[None]:
-    """Record nothing in this block, even inside `record()`."""
+    """Record nothing in a ``with`` block, even inside `record`.
+
+    What the block computes counts as a constant. Like `record`, it applies to the current task,
+    and cannot be used as a decorator.
+    """
     with recording.using(None):
         yield
 
 
 def is_recording() -> bool:
-    """Whether this task is inside `record()`, and not paused."""
+    """Whether the current task is inside `record`, and has not paused it."""
     return recording.active() is not None
 
 

@@ -29,7 +29,37 @@ _ALPHABETS = {
 
 
 class Layout:
-    """How an array's elements lie in memory, in oneDNN's notation, such as "nhwc" or "aBcd16b"."""
+    """An arrangement of an array's elements in memory, such as "nhwc" or "aBcd16b".
+
+    A layout never changes an array's shape or values. See `Array.reorder` and `Array.to_layout`.
+    Two layouts are equal if they describe the same arrangement, as "nhwc" and "acdb" do.
+
+    Parameters
+    ----------
+    tag : str
+        In oneDNN's notation: a letter for each axis, from the outermost in memory, and then up to
+        12 inner blocks, each a size and a letter. An axis that has a block is a capital. In the
+        order of the shape, the letters are one of these:
+
+        - the start of "abcdefghijkl", for any array;
+        - "nc", "ncw", "nchw" or "ncdhw", for activations;
+        - "oi", "oiw", "oihw" or "oidhw", for weights;
+        - "goiw", "goihw" or "goidhw", for grouped weights;
+        - "x", for vectors.
+
+    Raises
+    ------
+    ValueError
+        If the tag is malformed.
+
+    Examples
+    --------
+    >>> layout = aa.Layout("nChw8c")
+    >>> layout.order, layout.blocks, layout.grains
+    ((0, 1, 2, 3), ((1, 8),), (1, 8, 1, 1))
+    >>> layout.physical_shape((2, 10, 5, 5))
+    (2, 2, 5, 5, 8)
+    """
 
     __slots__ = ("_blocks", "_order", "_tag")
 
@@ -39,6 +69,7 @@ class Layout:
 
     @property
     def tag(self) -> str:
+        """The tag, as it was given."""
         return self._tag
 
     @property
@@ -53,6 +84,7 @@ class Layout:
 
     @property
     def ndim(self) -> int:
+        """The number of axes of an array in this layout."""
         return len(self._order)
 
     @property
@@ -66,7 +98,18 @@ class Layout:
         return tuple(math.prod(_sizes(self, axis)) for axis in range(self.ndim))
 
     def physical_shape(self, shape: Sequence[int]) -> Shape:
-        """The shape of the row-major buffer that holds an array of `shape`."""
+        """The shape of the row-major buffer that holds an array in this layout, with its padding.
+
+        Parameters
+        ----------
+        shape : sequence of int
+            The array's own shape.
+
+        Raises
+        ------
+        ValueError
+            If `shape` does not have `ndim` lengths.
+        """
         if len(shape) != self.ndim:
             raise ValueError(f"physical_shape: {self} does not fit shape {tuple(shape)}")
         grains = self.grains

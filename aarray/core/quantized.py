@@ -22,9 +22,10 @@ SCALE_SUFFIX = "_scale"
 class QuantizedWeight(NamedTuple):
     """A weight in a quarter of float32's memory, for `nn.linear` and `nn.embedding`.
 
-    It stands for `values * scales[:, None]`. Make one with `nn.quantize`. In a dict given to
-    `aa.save`, one called `name` is written as the arrays `name` and `name_scale`, and
-    `QuantizedWeight.join` makes it again from what `aa.load` returns.
+    It stands for ``values * scales[:, None]``. Make one with `nn.quantize`. In a dict given to
+    `save`, one called ``name`` is written as the arrays ``name`` and ``name_scale``, and
+    `QuantizedWeight.join` makes it again from what `load` returns. It can also be pickled, given
+    to a compiled function, and held in `serve.Weights`.
 
     Parameters
     ----------
@@ -53,12 +54,14 @@ class QuantizedWeight(NamedTuple):
     def join(
         cls, arrays: Mapping[str, Array], *, activations: bool = False
     ) -> dict[str, Array | QuantizedWeight]:
-        """`arrays`, with each int8 matrix `name` and its `name_scale` as one weight.
+        """Pair each int8 matrix ``name`` with its ``name_scale``, and return all in a new dict.
+
+        Other arrays are passed on as they are. Without this, a loaded matrix is used unscaled.
 
         Parameters
         ----------
         arrays
-            Named arrays, as from `aa.load`. Scales may be a vector or a column, of any floats.
+            Named arrays, as from `load`. Scales may be a vector or a column, of any floats.
         activations
             As for `nn.quantize`. A file does not record it.
 

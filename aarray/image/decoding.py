@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,28 +21,93 @@ from aarray.image.framing import Framing, as_framing
 from aarray.ops.elementwise import copying
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 def decode(
-    data: Any,
+    data: bytes | bytearray | memoryview | str | os.PathLike[str] | Array | npt.NDArray[np.uint8],
     *,
     resize: int | Sequence[int] | None = None,
     crop: int | Sequence[int] | None = None,
     channels: int = 3,
-    mean: Any = None,
-    std: Any = None,
-    order: str = "CHW",
-    dtype: Any = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    order: Literal["CHW", "HWC"] = "CHW",
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Decode a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF picture on a worker.
 
-    It is turned upright, resized (a short side or `(height, width)`, bicubic), cropped (a centred
-    size or `(x0, y0, x1, y1)`), and normalised by `mean` and `std`, on the scale of 0 to 255.
-    A bad picture fails the result, and so the whole of `out`'s base, with a FormatError.
+    The picture is turned upright, converted to the wanted channels, resized, cropped and
+    normalised, in that order. It needs Pillow, which the ``image`` extra installs.
+
+    Parameters
+    ----------
+    data : bytes, path or array
+        A file's bytes, which may also be a ``bytearray``, a ``memoryview`` or a uint8 array of one
+        axis. Or its path, which a worker opens, so the file must stay until the result is ready.
+    resize : int or (height, width), optional
+        The new length of the short side, or the new size. Resizing is bicubic, with antialiasing.
+    crop : int, (height, width) or (x0, y0, x1, y1), optional
+        The size to keep around the centre, or a box, which leaves out column x1 and row y1.
+    channels : {1, 3, 4}
+        Grey, RGB or RGBA.
+    mean, std : array_like, optional
+        The result is ``(pixel - mean) / std``, **on the scale of 0 to 255**, so multiply
+        torchvision's figures by 255. Each is a number, one value for each channel, a
+        (height, width) array, or three axes in the result's order. No gradient reaches them.
+    order : {"CHW", "HWC"}
+        Whether the channels are the first axis or the last.
+    dtype : dtype, optional
+        By default that of `out`, or else uint8, or float32 with `mean` or `std`. It never
+        rescales: for values from 0 to 1, pass ``std=255``.
+    out : Array, optional
+        An array or view of the result's shape, which is written and returned.
+
+    Returns
+    -------
+    Array
+        Its shape is known at the call if `crop`, `out` or a `resize` of two sides fixes it.
+        Otherwise await it before reading its shape. It is on the device of `out`, or else of `data`
+        if that is an `Array`, or else on `default_device`. For a GPU the picture is decoded on the
+        host and then uploaded.
+
+    Raises
+    ------
+    FormatError
+        At the wait, if the data is empty, truncated, damaged or in another format, or the picture
+        has more than ``max_pixels`` (see `configure`). With `out`, all of its base then fails.
+    OSError
+        At the wait, if the file cannot be opened.
+    ValueError
+        If an option is invalid, or `crop` does not fit, since nothing is padded. Where that depends
+        on the picture, it is raised at the wait.
+
+    Notes
+    -----
+    Formats are recognised by their content, and Pillow's other formats are refused.
+
+    - An EXIF orientation is applied. EXIF that cannot be read is ignored.
+    - Transparent pixels are laid over white, where Pillow's ``convert("RGB")`` would show the
+      colour under them. ``channels=4`` keeps the alpha.
+    - Samples of 16 bits give their high byte. A TIFF of signed, 32-bit or floating samples is
+      refused, since nothing says which value is white.
+    - Pillow converts CMYK, palette and grey pictures. Colour profiles are not applied, and a PNG's
+      very large profile or text is skipped.
+    - An animation, or a TIFF of several pages, gives its first frame.
+    - A JPEG with no end marker is decoded if it has all its pixels, which takes four times as long.
+
+    Sizes round as in torchvision's ``Resize`` and ``CenterCrop``, which timm uses. The pixels are
+    those of Pillow's ``resize`` on the whole picture, with two exceptions that bound the cost.
+    Where resizing the whole would pass through more than twice the pixels of the picture and the
+    result, and a million more, only the part that the crop keeps is resized. A few pixels may then
+    differ by a level or two. And a very tall picture that `resize` makes short and wide is
+    shortened first, which can change how sharp edges are clipped.
     """
     read = _reader()
     framing = as_framing(resize, crop)

@@ -21,19 +21,24 @@ _COMPRESSED = {
 }
 #: Real files have far fewer segments or chunks, and each costs a turn of a Python loop.
 _MAX_PARTS = 1 << 20
+#: Real files have one or two such chunks, and each kilobyte of them may inflate to a megabyte.
+_MAX_LARGE_CHUNKS = 16
 
 
 def without_large_metadata(png: bytes, limit: int) -> bytes:
-    """Leaves out each colour profile or text that inflates to more than `limit` bytes."""
-    kept, start, at = [], 0, 8
+    """Leaves out each colour profile or text that inflates to more than `limit` bytes.
+
+    It stops once it has inflated 16 times that, so a file that has more is still refused.
+    """
+    kept, start, at, allowance = [], 0, 8, _MAX_LARGE_CHUNKS * limit
     for _ in range(_MAX_PARTS):
-        if at + 8 > len(png):
+        if at + 8 > len(png) or allowance <= 0:
             break
         length, name = struct.unpack_from(">I4s", png, at)
         end = at + length + 12
         if name in _COMPRESSED and (header := _COMPRESSED[name].match(png, at + 8, end)):
             inflater = zlib.decompressobj()
-            inflater.decompress(png[header.end() : end - 4], limit)
+            allowance -= len(inflater.decompress(png[header.end() : end - 4], limit))
             if inflater.unconsumed_tail:
                 kept.append(png[start:at])
                 start = end

@@ -6,6 +6,7 @@ import importlib
 import io
 import math
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -58,11 +59,11 @@ def pixels(file: IO[bytes], label: str, channels: int, framing: Framing) -> Pixe
         cause = error.__cause__ and error.__cause__.with_traceback(None)  # It keeps the pixels.
     file.seek(0)
     with suppress(Exception):  # What is wrong with the file itself says more.
-        found = (_decoded(io.BytesIO(data), label, channels, framing) for data in _mended(file))
-        if (first := next(found, None)) is not None and all(
-            np.array_equal(first, x) for x in found
-        ):
-            return first
+        checksums: set[int] = set()
+        for data in _mended(file):
+            found = _decoded(io.BytesIO(data), label, channels, framing, checksums)
+        if len(checksums) == 1:
+            return found
     raise refusal from cause
 
 
@@ -80,7 +81,10 @@ def _mended(file: IO[bytes]) -> Iterator[bytes]:
             yield smaller
 
 
-def _decoded(file: IO[bytes], label: str, channels: int, framing: Framing) -> Pixels:
+def _decoded(
+    file: IO[bytes], label: str, channels: int, framing: Framing, checksums: set[int] | None = None
+) -> Pixels:
+    """Adds to `checksums` that of all the pixels, since a crop may hide the ones that differ."""
     picture = _opened(file, label)
     # Turning it upright changes none of these areas.
     stored, limit = (picture.height, picture.width), settings.max_pixels
@@ -107,6 +111,8 @@ def _decoded(file: IO[bytes], label: str, channels: int, framing: Framing) -> Pi
         with _reported(label):
             _scale_transparent_colour(picture)
             picture.load()
+        if checksums is not None:
+            checksums.add(zlib.crc32(picture.tobytes()))
         turn = _turn(picture)
         # One step a line, so that each frees the copy before it.
         image, picture = picture if turn is None else picture.transpose(turn), None

@@ -1,4 +1,8 @@
-"""Network operators, with the arguments of `torch.nn.functional`."""
+"""Network operators, with the arguments of ``torch.nn.functional`` and gradients of any order.
+
+They take real floats, and raise `TypeError` for other values unless they say otherwise. Mixed
+dtypes are promoted, and 16-bit floats are computed in float32.
+"""
 
 from aarray.core import docstrings as _docstrings
 from aarray.core.quantized import QuantizedWeight

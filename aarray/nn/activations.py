@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -192,26 +192,69 @@ def _target(name: str, x: Any, inplace: bool) -> Array | None:
 
 
 @deferrable
-def relu(input: Any, inplace: bool = False) -> Array:
-    """`maximum(input, 0)`, whose gradient at 0 is 0."""
+def relu(input: ArrayLike, inplace: bool = False) -> Array:
+    """The rectifier, ``maximum(input, 0)``. Its gradient at 0 is 0.
+
+    Like the other activations, it fuses with the elementwise work around it.
+
+    Parameters
+    ----------
+    input
+        Real floats or integers.
+    inplace
+        Write the result over `input`, which must be an `Array`.
+
+    Examples
+    --------
+    >>> await aa.nn.relu([-1.0, 2.0]).tolist()
+    [0.0, 2.0]
+    """
     return dispatch.elementwise(RELU, (input, 0), _target("relu", input, inplace))
 
 
 @deferrable
-def sigmoid(input: Any) -> Array:
-    """`1 / (1 + exp(-input))`."""
+def sigmoid(input: ArrayLike) -> Array:
+    """The logistic function, ``1 / (1 + exp(-input))``.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    """
     return dispatch.elementwise(SIGMOID, (input,))
 
 
 @deferrable
-def silu(input: Any, inplace: bool = False) -> Array:
-    """`input * sigmoid(input)`."""
+def silu(input: ArrayLike, inplace: bool = False) -> Array:
+    """The sigmoid linear unit, ``input * sigmoid(input)``, which is also called swish.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    inplace
+        Write the result over `input`, which must be an `Array`.
+    """
     return dispatch.elementwise(SILU, (input,), _target("silu", input, inplace))
 
 
 @deferrable
-def gelu(input: Any, approximate: str = "none") -> Array:
-    """`input` times its standard normal probability, or the "tanh" approximation of that."""
+def gelu(input: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Array:
+    """The Gaussian error linear unit: `input` times the standard normal distribution function.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    approximate
+        "none" is within 2.5e-6 of the exact value in float32. "tanh" is the approximation that
+        some models, such as GPT-2, were trained with.
+
+    Raises
+    ------
+    ValueError
+        If `approximate` is neither.
+    """
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
     return dispatch.elementwise(GELU if approximate == "none" else TANH_GELU, (input,))
@@ -231,7 +274,7 @@ def _rectified(name: str, input: Any, below: Callable[[Array], Array], inplace: 
 
 @deferrable
 def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Array:
-    """`input` above zero, and elsewhere `negative_slope * input`.
+    """`input` above zero, and elsewhere ``negative_slope * input``.
 
     Parameters
     ----------
@@ -248,14 +291,14 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
 
 @deferrable
 def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
-    """`input` above zero, and elsewhere `alpha * (exp(input) - 1)`.
+    """`input` above zero, and elsewhere ``alpha * (exp(input) - 1)``.
 
     Parameters
     ----------
     input
         Real floats.
     alpha
-        Far below zero, the result tends to `-alpha`.
+        Far below zero, the result tends to ``-alpha``.
     inplace
         Write the result over `input`, which must be an `Array`.
     """
@@ -265,7 +308,7 @@ def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Array:
 
 @deferrable
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Array:
-    """`log(1 + exp(beta * input)) / beta`, a smooth `relu`.
+    """``log(1 + exp(beta * input)) / beta``, a smooth `relu`.
 
     Parameters
     ----------
@@ -274,7 +317,7 @@ def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Ar
     beta
         The greater it is, the sharper the bend.
     threshold
-        Where `beta * input` is above it, the result is `input`.
+        Where ``beta * input`` is above it, the result is `input`.
 
     Raises
     ------
@@ -291,8 +334,34 @@ def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Ar
     return composing.cast(aa.where(scaled > threshold, x, smooth), dtype)
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Array:
-    """In `training`, zero each element with probability `p`, and divide the rest by `1 - p`."""
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Array:
+    """Zero each element with probability `p`, and divide the rest by ``1 - p``.
+
+    It draws from the generator that `random.seed` seeds.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    p
+        The probability, from 0 to 1.
+    training
+        If false, nothing is dropped.
+    inplace
+        Write the result over `input`, which must be an `Array`.
+
+    Returns
+    -------
+    Array
+        If nothing is to be dropped, this is `input` itself and not a copy.
+
+    Raises
+    ------
+    ValueError
+        If `p` is out of range.
+    """
     (x,), _ = floats("dropout", input)
     p, out = as_real("dropout", "p", p, 0, 1), _target("dropout", input, inplace)
     if not training or not p:

@@ -147,7 +147,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Array:
-    """`softmax(scale * query @ key.mT + attn_mask) @ value`.
+    """``softmax(scale * query @ key.mT + attn_mask) @ value``.
 
     Keys and values are read where they lie, so they may be views of a cache. Without dropout, the
     memory that it takes grows only linearly with the lengths.
@@ -164,7 +164,7 @@ def scaled_dot_product_attention(
     is_causal
         Whether query `i` sees only keys 0 to `i`. It cannot be given with `attn_mask`.
     scale
-        By default `1 / sqrt(E)`.
+        By default ``1 / sqrt(E)``.
     enable_gqa
         Whether `key` and `value` may have fewer heads, on axis -3, than `query`. Each then serves
         a run of the query's heads.
@@ -173,6 +173,20 @@ def scaled_dot_product_attention(
     ------
     ValueError
         If the shapes do not fit.
+
+    Notes
+    -----
+    Keys and values may have 16 bits beside a float32 query. What a mask hides must still be finite.
+
+    Scores are found by blocks, in the backward pass too. All of them are in memory at once with
+    dropout, and while recording if there are at most 2²². Those two cases and the backward pass
+    also repeat grouped keys and values for each head.
+
+    Examples
+    --------
+    >>> q, v = aa.ones((2, 4)), aa.asarray([[2.0], [4.0]])
+    >>> await aa.nn.scaled_dot_product_attention(q, q, v, is_causal=True).tolist()
+    [[2.0], [3.0]]
     """
     (q, k, v), dtype = floats(_NAME, query, key, value)
     batch = _batch_of(q, k, v, enable_gqa)

@@ -173,17 +173,49 @@ def conv1d(
 
 @deferrable
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Array:
-    """Correlate `input` (N, C, H, W) with `weight` (O, C / groups, height, width).
+    """Correlate pictures with filters, as a convolutional layer does.
 
-    `padding` may also be "valid" or "same".
+    Parameters
+    ----------
+    input, weight, bias
+        Pictures (N, C, H, W) or (C, H, W), filters (O, C / groups, height, width),
+        and offsets (O,).
+    stride, dilation
+        The distance between the filters' positions, and between their elements. Each is one number,
+        or one for the height and one for the width.
+    padding
+        The number of zeros on each side, likewise. "valid" means none, and "same" keeps the
+        pictures' size, which needs a stride of 1.
+    groups
+        The number of sets of channels that are filtered apart.
+
+    Returns
+    -------
+    Array
+        Pictures with O channels. On oneDNN they may have a `Layout` of its choice.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or the filters are larger than the padded pictures.
+
+    Notes
+    -----
+    On NumPy it unfolds its input and multiplies matrices, in blocks that need about 16 MiB of
+    scratch memory whatever the batch or the size of the pictures.
+
+    Examples
+    --------
+    >>> aa.nn.conv2d(aa.ones((8, 3, 32, 32)), aa.ones((16, 3, 3, 3)), stride=2, padding=1).shape
+    (8, 16, 16, 16)
     """
     return _convolve("conv2d", 2, (input, weight, bias), stride, padding, dilation, groups)
 

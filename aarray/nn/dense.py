@@ -91,15 +91,15 @@ QUANTIZED_LINEAR = native_first(
 def linear(
     input: ArrayLike, weight: ArrayLike | QuantizedWeight, bias: ArrayLike | None = None
 ) -> Array:
-    """`input @ weight.T + bias`, as one operation.
+    """A fully connected layer: ``input @ weight.T + bias``, as one operation.
 
     Parameters
     ----------
     input
-        Real floats, of shape (..., I).
+        Real floats, of shape (..., I). It may be a csr matrix.
     weight
         A matrix (O, I), or one from `quantize`. It may be narrower than `input`, as bfloat16 is
-        beside float32. It is then read as it is, and never widened whole.
+        beside float32. It is then widened as it is read, and no wide copy is kept.
     bias
         A vector (O,).
 
@@ -107,6 +107,17 @@ def linear(
     ------
     ValueError
         If the shapes do not fit.
+
+    Notes
+    -----
+    With the ``jit`` extra, a narrow weight is widened in registers. NumPy widens it by blocks, or
+    whole if it has at most 131,072 elements or no more than `input`. The result is that of the
+    widened weight, up to the order of its sums.
+
+    Examples
+    --------
+    >>> await aa.nn.linear([[1.0, 2.0]], [[1.0, 1.0], [0.0, 3.0]], [0.5, 0.0]).tolist()
+    [[3.5, 6.0]]
     """
     if type(weight) is QuantizedWeight:
         quantized.require_valid("linear", weight)

@@ -82,6 +82,16 @@ def interpolate(
         If the arguments do not fit `input` or each other, or a resized axis would be empty.
     NotImplementedError
         For `antialias`, and for PyTorch's other modes.
+
+    Notes
+    -----
+    With a `scale_factor` that is not whole, "nearest" can differ from PyTorch's on small pictures,
+    where PyTorch ignores the factor if a length stays or doubles.
+
+    Examples
+    --------
+    >>> await aa.nn.interpolate([[[1.0, 2.0]]], scale_factor=2).tolist()
+    [[[1.0, 1.0, 2.0, 2.0]]]
     """
     x = host.as_array(_NAME, input)
     if antialias or mode in _MISSING_MODES:

@@ -18,6 +18,7 @@ from aarray.sparse.rows import summed_rows
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 
 def _embedding(backend: Backend, weight: Buffer, indices: Buffer, **_: Any) -> Buffer:
@@ -45,18 +46,43 @@ EMBEDDING = Op("embedding", _embedding, grad=Rule(_table_grad, B, SHAPES))
 
 @deferrable
 def embedding(
-    input: Any,
-    weight: Any,
+    input: ArrayLike,
+    weight: ArrayLike | QuantizedWeight,
     padding_idx: int | None = None,
     max_norm: None = None,
     norm_type: float = 2.0,
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Array:
-    """`weight[input]`. With `sparse`, the gradient of `weight` is row_sparse.
+    """Look up rows of a table by their numbers, as ``weight[input]`` does.
 
-    Row `padding_idx` gets no gradient. An index out of range is an IndexError at the wait.
-    A weight from `quantize` gives float32 rows.
+    Parameters
+    ----------
+    input
+        Integers, of any shape. They must not be negative.
+    weight
+        A matrix, or one from `quantize`, which gives float32 rows.
+    padding_idx
+        A row that gets no gradient.
+    max_norm, norm_type, scale_grad_by_freq
+        PyTorch's options, which must keep their defaults.
+    sparse
+        Whether the gradient of `weight` is row_sparse, so that a step costs the same for a table of
+        any size.
+
+    Raises
+    ------
+    ValueError
+        If `weight` is not a matrix, or `padding_idx` is not one of its rows.
+    IndexError
+        At the wait, if an index is out of range.
+    NotImplementedError
+        If `max_norm`, `norm_type` or `scale_grad_by_freq` is changed.
+
+    Examples
+    --------
+    >>> await aa.nn.embedding([2, 0], [[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]]).tolist()
+    [[4.0, 5.0], [0.0, 1.0]]
     """
     if max_norm is not None or norm_type != 2 or scale_grad_by_freq:
         raise NotImplementedError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
@@ -24,6 +24,8 @@ from aarray.ops.shape import views
 if TYPE_CHECKING:
     from aarray.array import Array
     from aarray.core.types import ArrayLike
+
+Reduction = Literal["mean", "sum", "none"]
 
 _NAME = "cross_entropy"
 
@@ -127,18 +129,48 @@ def _without_classes(name: str, x: Array, weights: list[Array]) -> geometry.Shap
 
 @deferrable
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     size_average: None = None,
     ignore_index: int = -100,
     reduce: None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Array:
-    """The loss of scores (N, C, ...) or (C,), against classes or against their probabilities.
+    """The loss of a classifier: the cross-entropy of ``softmax(input)`` against `target`.
 
-    A class that is out of range is an IndexError at the wait.
+    Parameters
+    ----------
+    input
+        Scores for C classes, (N, C, ...) or (C,).
+    target
+        Integer classes, in the shape of `input` without C. Or floating probabilities, in its whole
+        shape.
+    weight
+        A factor for each class. Against classes, the mean is then a weighted one.
+    size_average, reduce
+        PyTorch's older forms of `reduction`, which must be None.
+    ignore_index
+        A target class that counts for nothing.
+    reduction
+        "mean", "sum", or "none" for each loss by itself.
+    label_smoothing
+        The share of each target, from 0 to 1, that is spread evenly over all classes.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or `ignore_index` is given with probabilities.
+    IndexError
+        At the wait, if a class is out of range.
+    NotImplementedError
+        If `size_average` or `reduce` is given.
+
+    Examples
+    --------
+    >>> round(await aa.nn.cross_entropy([[0.0, 0.0], [5.0, 5.0]], [0, 1]).item(), 3)
+    0.693
     """
     _require_reduction(_NAME, size_average, reduce, reduction)
     smoothing = as_real(_NAME, "label_smoothing", label_smoothing, 0, 1)
@@ -216,7 +248,7 @@ def nll_loss(
     size_average: None = None,
     ignore_index: int = -100,
     reduce: None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
 ) -> Array:
     """The negative log-likelihood: minus the element of `input` at each target class.
 
@@ -270,10 +302,10 @@ def mse_loss(
     target: ArrayLike,
     size_average: None = None,
     reduce: None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     weight: ArrayLike | None = None,
 ) -> Array:
-    """The squared error, `(input - target) ** 2`.
+    """The squared error, ``(input - target) ** 2``.
 
     Parameters
     ----------
@@ -313,10 +345,10 @@ def binary_cross_entropy_with_logits(
     weight: ArrayLike | None = None,
     size_average: None = None,
     reduce: None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     pos_weight: ArrayLike | None = None,
 ) -> Array:
-    """The cross-entropy of `sigmoid(input)` against `target`, accurate for scores of any size.
+    """The cross-entropy of ``sigmoid(input)`` against `target`, accurate for scores of any size.
 
     Parameters
     ----------

@@ -90,18 +90,39 @@ BATCH_NORM = native_first(
 
 @deferrable_with(lambda given: not given["training"])
 def batch_norm(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Array:
-    """Normalise each channel, which is axis 1, by the running statistics.
+    """Normalise each channel by a mean and a variance, and then scale and shift it.
 
-    In `training` it uses the batch's own, and moves the running ones towards them in place.
+    Parameters
+    ----------
+    input
+        Real floats of shape (N, C, ...). A 16-bit input gives a 16-bit result.
+    running_mean, running_var
+        The statistics of each channel, (C,). In training they must be arrays of aarray's, or both
+        None.
+    weight, bias
+        A scale and an offset for each channel.
+    training
+        Whether to use the batch's own statistics, and move the running ones towards them in place.
+        Both change in one write, so a failed batch leaves them alone.
+    momentum
+        How far the running statistics move, from 0 to 1.
+    eps
+        Added to the variance.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, the statistics are missing outside training, or a training batch
+        has only one value in each channel.
     """
     name = "batch_norm"
     given = {
@@ -218,9 +239,35 @@ def _last_lengths(name: str, x: Array, normalized_shape: Any) -> geometry.Shape:
 
 @deferrable
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> Array:
-    """Normalise over the last axes, which have `normalized_shape`, as `weight` and `bias` do."""
+    """Give each example a mean of 0 and a variance of 1 over its last axes.
+
+    Parameters
+    ----------
+    input
+        Real floats.
+    normalized_shape
+        The lengths of the axes to normalise, in which the shape of `input` ends.
+    weight, bias
+        Scales and offsets of that shape, which are applied afterwards.
+    eps
+        Added to the variance.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or `eps` is negative.
+
+    Examples
+    --------
+    >>> await aa.nn.layer_norm([[1.0, 3.0], [8.0, 0.0]], 2, eps=0).tolist()
+    [[-1.0, 1.0], [1.0, -1.0]]
+    """
     name = "layer_norm"
     (x, *affine), dtype = floats(name, input, *present(weight, bias))
     shape = _last_lengths(name, x, normalized_shape)
@@ -296,7 +343,7 @@ def rms_norm(
     weight: ArrayLike | None = None,
     eps: float | None = None,
 ) -> Array:
-    """`input / sqrt(mean(input**2) + eps) * weight`, with the mean over the last axes.
+    """``input / sqrt(mean(input**2) + eps) * weight``, with the mean over the last axes.
 
     Parameters
     ----------

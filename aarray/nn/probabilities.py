@@ -16,6 +16,7 @@ from aarray.ops import composing
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 
 def _lanes(x: Buffer, axis: int) -> Buffer:
@@ -78,12 +79,47 @@ def _along(op: Op, input: Any, dim: int, dtype: Any) -> Array:
 
 
 @deferrable
-def softmax(input: Any, dim: int, *, dtype: Any = None) -> Array:
-    """`exp(input)`, scaled to add up to 1 along `dim`. `input` is first cast to any `dtype`."""
+def softmax(input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None) -> Array:
+    """Turn scores into probabilities: ``exp(input)``, scaled to add up to 1 along `dim`.
+
+    Parameters
+    ----------
+    input
+        Scores, as real floats.
+    dim
+        The axis along which the probabilities add up to 1. Unlike in PyTorch, it is required.
+    dtype
+        A floating dtype that `input` is cast to first, and that the result has.
+
+    Raises
+    ------
+    ValueError
+        If `input` has no axis `dim`.
+
+    Examples
+    --------
+    >>> await aa.nn.softmax([[3.0, 3.0], [0.0, -np.inf]], dim=1).tolist()
+    [[0.5, 0.5], [1.0, 0.0]]
+    """
     return _along(SOFTMAX, input, dim, dtype)
 
 
 @deferrable
-def log_softmax(input: Any, dim: int, *, dtype: Any = None) -> Array:
-    """The logarithm of `softmax`, which stays finite where that rounds to 0."""
+def log_softmax(input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None) -> Array:
+    """The logarithm of `softmax`, which stays finite where that rounds to 0.
+
+    Parameters
+    ----------
+    input
+        Scores, as real floats.
+    dim
+        The axis along which the probabilities add up to 1. Unlike in PyTorch, it is required.
+    dtype
+        A floating dtype that `input` is cast to first, and that the result has.
+
+    Raises
+    ------
+    ValueError
+        If `input` has no axis `dim`.
+    """
     return _along(LOG_SOFTMAX, input, dim, dtype)

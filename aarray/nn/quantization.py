@@ -39,6 +39,20 @@ def quantize(weight: ArrayLike, *, activations: bool = False) -> QuantizedWeight
         If `weight` is not a matrix.
     TypeError
         If it is not of real floats.
+
+    Notes
+    -----
+    Gradients go through `linear` to its input and bias, but not to the original matrix.
+
+    `activations` needs oneDNN, and a finite input of more than 16 rows and at most 65,536 columns.
+    Each of its rows gets a scale of its own. Without VNNI or AMX, oneDNN's sums would saturate at
+    16 bits, so the input is not rounded there.
+
+    Examples
+    --------
+    >>> small = aa.nn.quantize([[127.0, -3.2], [10.0, 254.0]])
+    >>> await small.values.tolist(), await small.scales.tolist()
+    ([[127, -3], [5, 127]], [1.0, 2.0])
     """
     if isinstance(weight, QuantizedWeight):
         raise TypeError("quantize: the weight is already quantised")

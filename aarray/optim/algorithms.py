@@ -54,6 +54,16 @@ class SGD(Optimizer):
         If an option is out of range, there are no parameters, or two share memory.
     TypeError
         If a parameter is not a dense floating array.
+
+    {optimizer}
+
+    Examples
+    --------
+    >>> w = aa.zeros(2)
+    >>> sgd = aa.optim.SGD([w], lr=0.5)
+    >>> await sgd.step([aa.asarray([2.0, -4.0])])
+    >>> await w.tolist()
+    [-1.0, 2.0]
     """
 
     __slots__ = ("_dampening", "_maximize", "_momentum", "_nesterov", "_weight_decay")
@@ -134,6 +144,19 @@ class AdamW(Optimizer):
         If an option is out of range, there are no parameters, or two share memory.
     TypeError
         If a parameter is not a dense floating array.
+
+    {optimizer}
+
+    Examples
+    --------
+    >>> params = {"w": aa.zeros(2)}
+    >>> params["w"].attach_grad("null")
+    >>> adam = aa.optim.AdamW(params, lr=0.1)
+    >>> with aa.autograd.record():
+    ...     loss = aa.sum((params["w"] - 1) ** 2)
+    >>> await adam.step(aa.autograd.grad(loss, params))
+    >>> await aa.allclose(params["w"], 0.1).item()
+    True
     """
 
     __slots__ = ("_betas", "_eps", "_maximize", "_weight_decay")

@@ -56,8 +56,11 @@ def clip_grad_norm(
     grads: Iterable[G], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> tuple[list[G], Array]: ...
 def clip_grad_norm(
-    grads: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
-) -> tuple[Any, Array]:
+    grads: Mapping[K, G] | Iterable[G],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> tuple[dict[K, G] | list[G], Array]:
     """Scale gradients down by one factor, so that their joint norm is at most `max_norm`.
 
     Parameters
@@ -85,11 +88,21 @@ def clip_grad_norm(
         If `max_norm` is negative, or `norm_type` is not positive.
     TypeError
         If a gradient is not a floating array.
+
+    Notes
+    -----
+    PyTorch's ``clip_grad_norm_`` takes parameters and scales their gradients in place. This takes
+    the gradients, and returns new ones for a step.
+
+    Examples
+    --------
+    >>> clipped, norm = aa.optim.clip_grad_norm([aa.asarray([3.0, 4.0])], 1.0)
+    >>> await norm.item(), await aa.allclose(clipped[0], [0.6, 0.8]).item()
+    (5.0, True)
     """
     if is_array(grads):
         raise TypeError(f"{_NAME}: takes a list or a dict of arrays, as in {_NAME}([g], 1.0)")
-    by_name = mappings.is_by_name(grads)
-    named = dict(grads if by_name else enumerate(grads))
+    named: dict[Any, Any] = dict(grads if mappings.is_by_name(grads) else enumerate(grads))
     if type(max_norm) is not RuntimeScalar:  # type: ignore[comparison-overlap]
         max_norm = host.as_real(f"{_NAME}'s max_norm", max_norm)
         if not max_norm >= 0:
@@ -109,7 +122,7 @@ def clip_grad_norm(
             total = total + dispatch.call(ZERO_IF_FINITE, (total,), (), total.dtype)
         scale = arithmetic.minimum(max_norm / (total + 1e-6), 1)
         named |= {name: composing.cast(g * scale, g.dtype) for name, g in present.items()}
-    return named if by_name else [*named.values()], total
+    return named if mappings.is_by_name(grads) else [*named.values()], total
 
 
 def _norm(g: Array, order: float) -> Array:

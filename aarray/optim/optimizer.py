@@ -91,7 +91,10 @@ class Optimizer:
 
     @property
     def lr(self) -> Array:
-        """The learning rate, as a 0-d array. Setting it is a write, which later steps see."""
+        """The learning rate, as a 0-d array.
+
+        Set it to a number or an array. That is a write, which later steps see, compiled ones too.
+        """
         return self._lr
 
     @lr.setter
@@ -101,23 +104,39 @@ class Optimizer:
         copying.assign_whole([self._lr], [rate])
 
     def step(self, grads: Gradients | None = None) -> engine.Task[None]:
-        """Update the parameters, their moments and their step counts: all as one write, or none.
+        """Update the parameters, their moments and their step counts, all as one write.
+
+        So readers never see half a step. Later reads wait for the step, and therefore for its
+        gradients: in a server, await the gradients first. The new values are computed beside the
+        old, so a step needs as much memory again as the parameters and moments take.
 
         Parameters
         ----------
         grads
             A gradient for each parameter, in a list or by name as the parameters were given. One
-            that is None leaves its parameter alone. By default they are the parameters' `grad`.
+            that is None leaves its parameter and that one's state alone. By default they are each
+            parameter's `Array.grad`, even one that the last backward pass did not reach.
 
         Returns
         -------
         Task
             Ends when the step is written. If a gradient has failed, it raises, and nothing changes.
+            A NaN is no failure, unless `clip_grad_norm` is asked to make it one.
 
         Raises
         ------
         ValueError, TypeError, DeviceError
             At the call, if the gradients do not fit the parameters.
+
+        Notes
+        -----
+        Tasks and threads may share an optimiser, and no step is lost. A write of another kind,
+        which another thread makes to a parameter during this call, may be lost.
+
+        A row_sparse gradient gives the result that the dense one would. For `SGD` without momentum
+        or weight decay, that costs only its rows. Otherwise every row moves, and the step issues a
+        `StorageFallbackWarning`. With ``lazy=True`` only the gradient's rows and their moments
+        change, as in PyTorch's ``SparseAdam``. A csr gradient is made dense.
         """
         with engine.admitted("step"), recording.using(None):
             gradients = self._gradients(grads)
@@ -211,7 +230,7 @@ class Optimizer:
         return g.tostype(DENSE)
 
     def zero_grad(self, set_to_none: bool = True) -> engine.Task[None]:
-        """Write zeros to each parameter's `grad`, as `attach_grad("add")` needs between steps.
+        """Write zeros to each parameter's `grad`, as ``attach_grad("add")`` needs between steps.
 
         Parameters
         ----------
@@ -226,7 +245,20 @@ class Optimizer:
         """The rate, and each parameter's step count and moments, in a dict that `save` takes.
 
         They are the optimiser's own arrays, and not copies. Every name starts with "optimizer.", so
-        one file can hold the parameters too.
+        one file can hold the parameters too. The options other than `lr` are not among them, so
+        make the optimiser that resumes with the same ones.
+
+        Examples
+        --------
+        >>> params = {"w": aa.zeros(3)}
+        >>> adam = aa.optim.AdamW(params)
+        >>> await adam.step({"w": aa.ones(3)})
+        >>> await aa.save("checkpoint.npz", params | adam.state_dict())
+        >>> saved = await aa.load("checkpoint.npz")
+        >>> resumed = aa.optim.AdamW({"w": saved["w"]})
+        >>> await resumed.load_state_dict(saved)
+        >>> await resumed.state_dict()["optimizer.step.w"].item()
+        1
         """
         state = {f"{_PREFIX}lr": self._lr}
         for at, name in enumerate(self._names):

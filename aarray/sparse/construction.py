@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
@@ -22,38 +22,111 @@ from aarray.sparse.parts import CSR, DENSE, ROW_SPARSE, Csr, Parts, Rows
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike, ShapeLike
 
 _LABELS = {CSR: ("data", "indices", "indptr"), ROW_SPARSE: ("data", "indices")}
 
 
+class SciPyMatrix(Protocol):
+    """A sparse matrix or array of SciPy's, in any format."""
+
+    def tocoo(self) -> object: ...
+
+
 def csr_array(
-    source: Any,
+    source: tuple[ArrayLike, ArrayLike, ArrayLike] | SciPyMatrix | ArrayLike,
     /,
-    shape: Any = None,
-    dtype: Any = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     check: bool = True,
 ) -> Array:
-    """A csr array from `(data, indices, indptr)`, a SciPy matrix, or any other array.
+    """Make a sparse matrix in compressed sparse row (csr) form.
 
-    Bad index values fail the result with a `FormatError`. `check=False` trusts them.
+    Parameters
+    ----------
+    source : tuple, SciPy matrix or array_like
+        The parts ``(data, indices, indptr)``, which are copied and may be pending arrays. Row ``i``
+        has the values ``data[indptr[i]:indptr[i + 1]]``, and `indices` gives their columns. Or a
+        SciPy matrix of any format, whose entries are sorted and whose repeats are added up. Or any
+        other matrix.
+    shape : tuple of int, optional
+        The result's shape. It must be given with parts.
+    dtype : dtype, optional
+        The dtype of the values. By default it is that of `source`.
+    device : str, optional
+        Where the result is kept. By default, with the values if they are an `Array`, and otherwise
+        on `default_device`. "cpu_shared" holds only dense arrays.
+    check : bool
+        Whether a worker checks the indices. Turn it off only for parts that you trust, since a bad
+        index can then give wrong values or crash the process.
+
+    Raises
+    ------
+    FormatError
+        At the call, if a part has the wrong rank or length. At the wait, if an index is negative or
+        out of range, if a row's indices do not increase strictly, or if ``indptr`` does not start
+        at 0, decreases, or does not end at the number of entries. It names the rule and the
+        position.
+
+    Notes
+    -----
+    The indices are int32 if all that they were made from are, and otherwise int64. An array keeps
+    its index dtype for life.
+
+    Examples
+    --------
+    >>> x = aa.sparse.csr_array(([1.0, 2.0], [2, 0], [0, 1, 2]), shape=(2, 3))
+    >>> await x.tolist()
+    [[0.0, 0.0, 1.0], [2.0, 0.0, 0.0]]
     """
     return _made(CSR, source, shape, dtype, device, check)
 
 
 def row_sparse_array(
-    source: Any,
+    source: tuple[ArrayLike, ArrayLike] | SciPyMatrix | ArrayLike,
     /,
-    shape: Any = None,
-    dtype: Any = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
     check: bool = True,
 ) -> Array:
-    """A row_sparse array from `(data, indices)`, a SciPy matrix, or any other array.
+    """Make a sparse array that stores only some of its rows, each of them whole.
 
-    Bad index values fail the result with a `FormatError`. `check=False` trusts them.
+    Parameters
+    ----------
+    source : tuple, SciPy matrix or array_like
+        The parts ``(data, indices)``, which are copied and may be pending arrays. Row
+        ``indices[i]`` is ``data[i]``. Or a SciPy matrix of any format, whose repeats are added up.
+        Or any other array of one or more axes.
+    shape : tuple of int, optional
+        The result's shape. It must be given with parts.
+    dtype : dtype, optional
+        The dtype of the values. By default it is that of `source`.
+    device : str, optional
+        Where the result is kept. By default, with the values if they are an `Array`, and otherwise
+        on `default_device`. "cpu_shared" holds only dense arrays.
+    check : bool
+        Whether a worker checks the indices. Turn it off only for parts that you trust, since a bad
+        index can then give wrong values or crash the process.
+
+    Raises
+    ------
+    FormatError
+        At the call, if a part has the wrong rank or length. At the wait, if an index is negative or
+        out of range, or the indices do not increase strictly.
+
+    Notes
+    -----
+    The dtype of the indices is chosen as for `csr_array`.
+
+    Examples
+    --------
+    >>> x = aa.sparse.row_sparse_array(([[1.0, 2.0]], [1]), shape=(3, 2))
+    >>> await x.tolist()
+    [[0.0, 0.0], [1.0, 2.0], [0.0, 0.0]]
     """
     return _made(ROW_SPARSE, source, shape, dtype, device, check)
 
@@ -96,8 +169,26 @@ def _converted(name: str, x: Array, stype: str, dtype: DType, device: Device) ->
 ZEROS = Op("sparse.zeros", parts.empty)
 
 
-def zeros(stype: str, shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
-    """An array of that storage type, with nothing stored if it is sparse."""
+def zeros(
+    stype: str, shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Array:
+    """Make an array of zeros in a given storage type. A sparse one stores nothing.
+
+    Parameters
+    ----------
+    stype : {"csr", "row_sparse", "default"}
+        The storage type.
+    shape : int or tuple of int
+        Two lengths for csr, and one or more for row_sparse.
+    dtype : dtype, optional
+        By default, the default float.
+    {device}
+
+    Raises
+    ------
+    ValueError
+        If `stype` is unknown, or cannot have that many axes.
+    """
     name = ZEROS.name
     shape = geometry.as_shape(name, shape)
     checking.require_stype(name, stype, shape)

@@ -44,46 +44,102 @@ def _part(op: Op, x: Array, shape: Shape | None = None) -> Array:
 
 
 def data(x: Array) -> Array:
-    """A copy of the stored values, or rows. Its shape is known once awaited."""
+    """A dense copy of a sparse array's stored values, or of its stored rows.
+
+    Await it before using its shape. A dense array raises `AttributeError`.
+    """
     return _part(DATA, x)
 
 
 def indices(x: Array) -> Array:
-    """A copy of the stored columns, or row numbers. Its shape is known once awaited."""
+    """A dense copy of a csr array's stored columns, or of a row_sparse array's row numbers.
+
+    Await it before using its shape. A dense array raises `AttributeError`.
+    """
     return _part(INDICES, x)
 
 
 def indptr(x: Array) -> Array:
-    """A copy of where each row of a csr array starts in `data`, and where the last one ends."""
+    """A dense copy of where each row of a csr array starts in `data`, and where the last one ends.
+
+    Any other array raises `AttributeError`.
+    """
     if x.stype != CSR:
         raise AttributeError(f"indptr: only a csr array has this, and the stype is {x.stype!r}")
     return _part(INDPTR, x, (x.shape[0] + 1,))
 
 
-def nnz(x: Array) -> engine.Task[int]:
-    """The number of stored elements, zeros among them included."""
-    _require_sparse("nnz", x)
-    read = jobs.as_untransposed(x)
-    return engine.value_of("nnz", jobs.fetch("nnz", x, lambda: int(read().data.size)))
+def nnz(self: Array) -> engine.Task[int]:
+    """Count the elements that a sparse array stores.
+
+    Returns
+    -------
+    Task of int
+        Stored zeros are included, and a stored row counts in full.
+
+    Raises
+    ------
+    TypeError
+        If the array is dense.
+
+    Examples
+    --------
+    >>> await aa.eye(3).tostype("csr").nnz()
+    3
+    """
+    _require_sparse("nnz", self)
+    read = jobs.as_untransposed(self)
+    return engine.value_of("nnz", jobs.fetch("nnz", self, lambda: int(read().data.size)))
 
 
-def check_format(x: Array, full: bool = True) -> engine.Task[None]:
-    """Raises `FormatError` if the parts' lengths, or with `full` their indices, break a rule."""
-    _require_sparse("check_format", x)
-    chunk = x._chunk  # All of it, since cutting a view out of bad parts is not safe.
+def check_format(self: Array, full: bool = True) -> engine.Task[None]:
+    """Check that a sparse array's parts are valid, as its constructor does with ``check=True``.
+
+    Parameters
+    ----------
+    full : bool
+        Whether to check every index. Otherwise only the parts' lengths are checked.
+
+    Returns
+    -------
+    Task
+        Ends when the check has passed.
+
+    Raises
+    ------
+    TypeError
+        At the call, if the array is dense.
+    FormatError
+        At the wait, if a rule of `sparse.csr_array` or `sparse.row_sparse_array` is broken.
+    """
+    _require_sparse("check_format", self)
+    chunk = self._chunk  # All of it, since cutting a view out of bad parts is not safe.
     return jobs.fetch(
         "check_format",
-        x,
+        self,
         lambda: checking.check(chunk.device.backend, "check_format", chunk.buffer, full),
     )
 
 
-def scipy(x: Array) -> engine.Task[Any]:
-    """A snapshot as a `scipy.sparse.csr_array`. SciPy lacks 16-bit floats, so they widen."""
-    _require_sparse("scipy", x)
-    if x.ndim != 2:
-        raise ValueError(f"scipy: needs two axes, not shape {x.shape}")
-    x = transfer.on_host("scipy", x)
+def scipy(self: Array) -> engine.Task[Any]:
+    """Copy a sparse matrix, of either storage type, to SciPy.
+
+    Returns
+    -------
+    Task of scipy.sparse.csr_array
+        SciPy has no 16-bit floats, so those become float32.
+
+    Raises
+    ------
+    TypeError
+        If the array is dense.
+    ValueError
+        If it does not have two axes.
+    """
+    _require_sparse("scipy", self)
+    if self.ndim != 2:
+        raise ValueError(f"scipy: needs two axes, not shape {self.shape}")
+    x = transfer.on_host("scipy", self)
     read, backend, dtype = jobs.as_stored(x), x.device.backend, dtypes.accumulator(x.dtype)
 
     def export() -> Any:

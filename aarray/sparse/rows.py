@@ -18,6 +18,7 @@ from aarray.sparse.parts import DENSE, ROW_SPARSE, Parts, Rows, Value
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 
 def _counted_from_start(backend: Backend, name: str, rows: Value, length: int) -> Buffer:
@@ -41,8 +42,31 @@ def _retain(backend: Backend, x: Value, rows: Value) -> Parts:
 RETAIN = Op("retain", _retain, grad=Rule(lambda g, b: retain(g, b), B))
 
 
-def retain(x: Any, /, rows: Any) -> Array:
-    """`x` with all but these rows missing. They may come in any order, and repeat."""
+def retain(x: ArrayLike, /, rows: ArrayLike) -> Array:
+    """Make a sparse array that has only the given rows of `x`. The others are zero.
+
+    Parameters
+    ----------
+    x : array_like
+        A sparse or dense array.
+    rows : array_like of int
+        The rows to keep. They may come in any order, repeat, or be negative.
+
+    Returns
+    -------
+    Array
+        It has the shape and storage type of `x`, or is row_sparse if `x` is dense.
+
+    Raises
+    ------
+    IndexError
+        If a row is out of range: at the wait if `rows` is an `Array`, and otherwise at the call.
+
+    Examples
+    --------
+    >>> await aa.sparse.retain([[1, 2], [3, 4], [5, 6]], [2, 0]).tolist()
+    [[1, 2], [0, 0], [5, 6]]
+    """
     x = host.as_array("retain", x)
     stype = ROW_SPARSE if x.stype == DENSE else x.stype
     checking.require_stype("retain", stype, x.shape)

@@ -14,7 +14,7 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import DType
 from aarray.core.geometry import Shape
 from aarray.ops.elementwise import copying
-from aarray.ops.reduce import reductions
+from aarray.ops.reduce import kernels
 from aarray.sparse import library, parts
 from aarray.sparse.parts import Csr, Parts, Rows, Value
 
@@ -121,7 +121,7 @@ def sum_along(backend: Backend, x: Parts, *, axes: Shape, shape: Shape, dtype: D
 
 
 def mean_along(backend: Backend, x: Parts, *, axes: Shape, shape: Shape, dtype: DType) -> Buffer:
-    total = _along(backend, x, axes, reductions.mean_accumulator(x.dtype, dtype))
+    total = _along(backend, x, axes, kernels.mean_accumulator(x.dtype, dtype))
     return (total / math.prod(x.shape[axis] for axis in axes)).astype(dtype).reshape(shape)
 
 
@@ -130,12 +130,12 @@ def _along(backend: Backend, x: Parts, axes: Shape, wide: DType) -> Buffer:
     if not axes:
         return x.astype(wide).to_dense(backend)
     if not isinstance(x, Csr):
-        sums = reductions.reduce(backend, "add", x.data, axes, wide)
+        sums = kernels.reduce(backend, "add", x.data, axes, wide)
         if 0 in axes:
             return sums
         return Rows((x.shape[0], *sums.shape[1:]), sums, x.indices).to_dense(backend)
     if len(axes) == 2:
-        return reductions.reduce(backend, "add", x.data, (0,), wide)
+        return kernels.reduce(backend, "add", x.data, (0,), wide)
     x = x.astype(wide)
     if axes == (0,):
         if wide.kind != "c":

@@ -2,6 +2,10 @@
 
 A bound on a layer's input and the sizes of its weights give one on its output, so one look at a
 picture can prove many layers finite.
+
+oneDNN's own `relu` and maximum lose NaN, so without that proof `relu` is built from slower steps.
+NumPy pools an input that holds NaN or -inf, applies weights that are not finite, and runs a `gelu`
+or an attention again if that met such a value.
 """
 
 from __future__ import annotations

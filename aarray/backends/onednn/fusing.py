@@ -1,4 +1,8 @@
-"""The planner's pass for oneDNN: it takes a group's layers, each fused with what follows it."""
+"""The planner's pass for oneDNN: it takes a group's layers, each fused with what follows it.
+
+A group frees each value after its last use, and stops if its results are no longer wanted. Work of
+a higher priority can come between two of its calls.
+"""
 
 from __future__ import annotations
 

@@ -22,7 +22,9 @@ from aarray.core.layouts import Layout
 
 MAX_PRIMITIVES = 1024
 #: oneDNN 3.2 never frees the code of a convolution with an activation in it, some 60 KB, and makes
-#: it anew each time (uxlfoundation/oneDNN#1757). So only this many are ever made.
+#: it anew each time (uxlfoundation/oneDNN#1757). So only this many are ever made. In
+#: later ones the activation is a second pass, in place. Without AVX-512, a `linear` with a packed
+#: weight runs as a 1 x 1 convolution, and counts as one.
 MAX_FUSED_CONVOLUTIONS = 512
 _fused_convolutions = itertools.count()
 

@@ -1,4 +1,20 @@
-"""Says which steps go to oneDNN, and describes them to it."""
+"""Says which steps go to oneDNN, and describes them to it.
+
+These are taken, on float32, if they are too large to run inline or must queue anyway:
+
+- Convolutions that are not transposed.
+- `linear` with a float32 weight. Up to FEW_ROWS rows are left to compiled loops if those are in
+  use. A single row, or a weight that would be packed for one use (an ndarray, memory that others
+  can write, or any while recording), needs an input from oneDNN.
+- Pooling of a batch, with a window of up to MAX_POOLED elements. Not with `dilation` or
+  `divisor_override`, nor when `count_include_pad` meets a window that `ceil_mode` lets overhang.
+- `batch_norm`, `layer_norm` with a weight and a bias, and the mean of each plane, of an input from
+  oneDNN. Also a `layer_norm` that feeds such a `linear` in its group.
+- Attention on four axes, with an input from oneDNN, more than 16 queries and at most
+  MAX_SCORE_BYTES of scores. Not with dropout, `is_causal` or grouped heads, nor while recording.
+- `+` of equal shapes, `relu`, `gelu` and `silu`, when they fuse with a convolution, `batch_norm`
+  or `linear`.
+"""
 
 from __future__ import annotations
 

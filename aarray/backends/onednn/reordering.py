@@ -1,4 +1,4 @@
-"""Reorders by oneDNN."""
+"""Reorders by oneDNN: from 32,768 elements, between contiguous buffers whose tags it lists."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Shares `workers` threads among the kernels that are inside oneDNN, and with the event loop."""
+"""Shares `workers` threads among the kernels that are inside oneDNN, and with the event loop.
+
+Two kernels take half each, three or four a quarter, and none less than one. The program's other
+Python threads are left the processors that they keep busy, rounded up to a power of two.
+"""
 
 from __future__ import annotations
 

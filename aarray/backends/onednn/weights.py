@@ -1,4 +1,9 @@
-"""Weights as a primitive wants them: folded, reordered, and kept until they change."""
+"""Weights as a primitive wants them: folded, reordered, and kept until they change.
+
+A copy is keyed by each parameter's variable, version and view, and is freed with any of its arrays.
+The least recently used go first. Weights are prepared anew for each call if `batch_norm` is given
+no `weight` or no `bias`.
+"""
 
 from __future__ import annotations
 
