@@ -1,10 +1,18 @@
-"""Discrete Fourier transforms. Single precision stays single, and 16-bit floats become it."""
+"""Discrete Fourier transforms, with the arguments of the array API standard and of NumPy.
+
+float64 and complex128 are transformed in double precision, the other floating types in single,
+and integers in the precision of the default float. The rows of a batch are split over the
+workers. ``np.fft.fft(x)`` and the like queue these functions when they are given an ``Array``.
+
+A bad axis, an unknown ``norm``, or a transform of no points is an error at the call.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import aarray as aa
 from aarray.core import dispatch, docstrings, dtypes, geometry, host
@@ -20,6 +28,7 @@ from aarray.ops.shape import rearranging, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis, DTypeLike
 
 __all__ = [
     "fft",
@@ -41,6 +50,8 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+Norm = Literal["backward", "ortho", "forward"] | None
 
 _SETUP_WORK = 16_384
 _MIRRORED_NORMS = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -76,16 +87,16 @@ def _resized(g: Array, shape: Shape, axis: int) -> Array:
     return views.along(g, axis, slice(shape[axis]))
 
 
-def _fft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+def _fft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: Norm) -> Array:
     """A transform's matrix is symmetric, so each rule is a transform again."""
     return _resized(fft(g, n, axis, norm), shapes[0], axis)
 
 
-def _ifft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+def _ifft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: Norm) -> Array:
     return _resized(ifft(g, n, axis, norm), shapes[0], axis)
 
 
-def _irfft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: str) -> Array:
+def _irfft_grad(g: Array, shapes: list[Shape], n: int, axis: int, norm: Norm) -> Array:
     """Most terms stand for their mirror images too."""
     terms = ihfft(g, n, axis, norm)
     cycles = creation.arange(n // 2 + 1, device=g.device)
@@ -99,7 +110,7 @@ RFFT = Op("rfft", partial(_transform, "rfft"), fills=True, grad=Rule(_fft_grad, 
 IRFFT = Op("irfft", partial(_transform, "irfft"), fills=True, grad=Rule(_irfft_grad, SHAPES))
 
 
-def _as_norm(name: str, norm: str | None) -> str:
+def _as_norm(name: str, norm: Norm) -> str:
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     return norm or "backward"
@@ -157,41 +168,131 @@ def _over(name: str, op: Op, x: Any, s: Any, axes: Any, norm: Any, out: Any) -> 
 
 @deferrable
 def fft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The transform along `axis`, which is cut or padded with zeros to `n` points."""
+    """The discrete Fourier transform along one axis.
+
+    The zero frequency comes first, then the positive ones, and then the negative: see `fftfreq`.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal, real or complex.
+    {fft_points}
+    {fft_options}
+
+    Examples
+    --------
+    >>> await aa.abs(aa.fft.fft([1, 1, 1, 1])).tolist()
+    [4.0, 0.0, 0.0, 0.0]
+    """
     return _along("fft", FFT, x, n, axis, norm, out)
 
 
 @deferrable
 def ifft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The inverse of `fft`."""
+    """The inverse of `fft`: the complex signal that has a given spectrum.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum, in the order that `fft` gives.
+    {fft_points}
+    {fft_options}
+    """
     return _along("ifft", IFFT, x, n, axis, norm, out)
 
 
 @deferrable
 def rfft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The `n // 2 + 1` terms of a real signal's transform that determine the rest."""
+    """The transform of a real signal: the ``n // 2 + 1`` terms that determine the rest.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal. A complex one is a TypeError.
+    {fft_points}
+    {fft_options}
+
+    Examples
+    --------
+    >>> aa.fft.rfft(aa.zeros((8, 400))).shape
+    (8, 201)
+    """
     return _along("rfft", RFFT, x, n, axis, norm, out)
 
 
 @deferrable
 def irfft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The inverse of `rfft`: `n` real points, by default an even number."""
+    """The inverse of `rfft`: the real signal that has a given half of a spectrum.
+
+    Parameters
+    ----------
+    x : array_like
+        The terms, from the zero frequency up.
+    n : int, optional
+        The number of real points to give. By default ``2 * (m - 1)`` for ``m`` terms, so pass it
+        for an odd number. The terms are cut to ``n // 2 + 1``, or padded with zeros.
+    axis : int
+        The axis to transform.
+    {fft_options}
+
+    Examples
+    --------
+    >>> aa.fft.irfft(aa.fft.rfft(aa.ones(5)), n=5).shape
+    (5,)
+    """
     return _along("irfft", IRFFT, x, n, axis, norm, out)
 
 
 @deferrable
 def hfft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The real transform of a Hermitian signal, given its first half."""
+    """The real spectrum of a signal that has Hermitian symmetry.
+
+    Parameters
+    ----------
+    x : array_like
+        The first half of the signal.
+    n : int, optional
+        The number of real points to give. By default ``2 * (m - 1)`` for ``m`` terms, so pass it
+        for an odd number. The terms are cut to ``n // 2 + 1``, or padded with zeros.
+    axis : int
+        The axis to transform.
+    {fft_options}
+    """
     mirrored = _MIRRORED_NORMS[_as_norm("hfft", norm)]
     signal = composing.conjugated(host.as_array("hfft", x))
     return _along("hfft", IRFFT, signal, n, axis, mirrored, out)
@@ -199,9 +300,22 @@ def hfft(
 
 @deferrable
 def ihfft(
-    x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    n: int | None = None,
+    axis: int = -1,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The inverse of `hfft`."""
+    """The inverse of `hfft`: the first ``n // 2 + 1`` terms of the signal.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum. A complex one is a TypeError.
+    {fft_points}
+    {fft_options}
+    """
     mirrored = _MIRRORED_NORMS[_as_norm("ihfft", norm)]
     terms = _along("ihfft", RFFT, x, n, axis, mirrored)
     return composing.delivered("ihfft", composing.conjugated(terms), terms.dtype, out)
@@ -209,75 +323,228 @@ def ihfft(
 
 @deferrable
 def fftn(
-    x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`fft` along each of `axes`, with the lengths `s`."""
+    """The discrete Fourier transform over several axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal, real or complex.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("fftn", FFT, x, s, axes, norm, out)
 
 
 @deferrable
 def ifftn(
-    x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The inverse of `fftn`."""
+    """The inverse of `fftn`.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum, in the order that `fftn` gives.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("ifftn", IFFT, x, s, axes, norm, out)
 
 
 @deferrable
 def rfftn(
-    x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`rfft` along the last of `axes`, and `fft` along the others."""
+    """The transform of a real signal over several axes.
+
+    The last of `axes` is transformed by `rfft`, which about halves it, and the rest by `fft`.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal. A complex one is a TypeError.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("rfftn", RFFT, x, s, axes, norm, out)
 
 
 @deferrable
 def irfftn(
-    x: Any, /, s: Any = None, axes: Any = None, norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """The inverse of `rfftn`."""
+    """The inverse of `rfftn`, which is real.
+
+    The last of `axes` is transformed by `irfft`, so it gets an even length unless `s` is given.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum, in the form that `rfftn` gives.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("irfftn", IRFFT, x, s, axes, norm, out)
 
 
 @deferrable
 def fft2(
-    x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = (-2, -1),
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`fftn`, by default over the last two axes."""
+    """The discrete Fourier transform over two axes, by default the last.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal, real or complex.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("fft2", FFT, x, s, axes, norm, out)
 
 
 @deferrable
 def ifft2(
-    x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = (-2, -1),
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`ifftn`, by default over the last two axes."""
+    """The inverse of `fft2`.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum, in the order that `fft2` gives.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("ifft2", IFFT, x, s, axes, norm, out)
 
 
 @deferrable
 def rfft2(
-    x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = (-2, -1),
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`rfftn`, by default over the last two axes."""
+    """The transform of a real signal over two axes, by default the last.
+
+    The last of `axes` is transformed by `rfft`, which about halves it, and the rest by `fft`.
+
+    Parameters
+    ----------
+    x : array_like
+        The signal. A complex one is a TypeError.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("rfft2", RFFT, x, s, axes, norm, out)
 
 
 @deferrable
 def irfft2(
-    x: Any, /, s: Any = None, axes: Any = (-2, -1), norm: str | None = "backward", out: Any = None
+    x: ArrayLike,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = (-2, -1),
+    norm: Norm = "backward",
+    out: Array | None = None,
 ) -> Array:
-    """`irfftn`, by default over the last two axes."""
+    """The inverse of `rfft2`, which is real.
+
+    The last of `axes` is transformed by `irfft`, so it gets an even length unless `s` is given.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum, in the form that `rfft2` gives.
+    {fft_axes}
+    {fft_options}
+    """
     return _over("irfft2", IRFFT, x, s, axes, norm, out)
 
 
-def fftfreq(n: int, /, d: float = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
-    """The frequency of each term of `fft`, for `n` samples that are `d` apart."""
+def fftfreq(
+    n: int, /, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None
+) -> Array:
+    """The frequency of each term of `fft`, in cycles per unit of `d`.
+
+    Parameters
+    ----------
+    n : int
+        The number of samples in the signal.
+    d : float
+        The spacing of the samples, which is the inverse of the sampling rate.
+    {device}
+    dtype : dtype, optional
+        A real floating type. By default, the default float.
+
+    Raises
+    ------
+    ValueError
+        At the call, if `n` is not positive or `d` is 0.
+
+    Examples
+    --------
+    >>> await aa.fft.fftfreq(4, d=0.25).tolist()
+    [0.0, 1.0, -2.0, -1.0]
+    """
     return _frequencies("fftfreq", n, d, device, dtype)
 
 
-def rfftfreq(n: int, /, d: float = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
-    """The frequency of each term of `rfft`."""
+def rfftfreq(
+    n: int, /, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None
+) -> Array:
+    """The frequency of each of the ``n // 2 + 1`` terms of `rfft`, in cycles per unit of `d`.
+
+    Parameters
+    ----------
+    n : int
+        The number of samples in the signal.
+    d : float
+        The spacing of the samples, which is the inverse of the sampling rate.
+    {device}
+    dtype : dtype, optional
+        A real floating type. By default, the default float.
+
+    Raises
+    ------
+    ValueError
+        At the call, if `n` is not positive or `d` is 0.
+    """
     return _frequencies("rfftfreq", n, d, device, dtype)
 
 
@@ -296,14 +563,35 @@ def _frequencies(name: str, n: int, d: float, device: str | None, dtype: Any) ->
 
 
 @deferrable
-def fftshift(x: Any, /, axes: Any = None) -> Array:
-    """Move the zero frequency to the middle of each of `axes`."""
+def fftshift(x: ArrayLike, /, axes: Axis = None) -> Array:
+    """Roll a spectrum so that the zero frequency is in the middle.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum.
+    axes : int or tuple of int, optional
+        The axes to roll. By default, all of them.
+
+    Examples
+    --------
+    >>> await aa.fft.fftshift([0, 1, -2, -1]).tolist()
+    [-2, -1, 0, 1]
+    """
     return _shifted("fftshift", x, axes, 1)
 
 
 @deferrable
-def ifftshift(x: Any, /, axes: Any = None) -> Array:
-    """The inverse of `fftshift`."""
+def ifftshift(x: ArrayLike, /, axes: Axis = None) -> Array:
+    """Undo `fftshift`. The two differ only along an axis of odd length.
+
+    Parameters
+    ----------
+    x : array_like
+        The spectrum.
+    axes : int or tuple of int, optional
+        The axes to roll. By default, all of them.
+    """
     return _shifted("ifftshift", x, axes, -1)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import aarray as aa
 from aarray.core import dispatch, dtypes, geometry, host
@@ -20,6 +20,7 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = ["convolve", "histogram", "interp"]
 
@@ -70,8 +71,8 @@ def _histogram_grad(
     elif limits is None and wanted[0] and x.size:
         nearness = aa.linspace(0, 1, bins + 1, dtype=FLOAT64, device=g[1].device)
         is_least, is_greatest = x == x.min(), x == x.max()
-        found[0] = is_least * ((g[1] * (1 - nearness)).sum() / is_least.sum())
-        found[0] = found[0] + is_greatest * ((g[1] * nearness).sum() / is_greatest.sum())
+        of_least = is_least * ((g[1] * (1 - nearness)).sum() / is_least.sum())
+        found[0] = of_least + is_greatest * ((g[1] * nearness).sum() / is_greatest.sum())
     if weighted and wanted[1]:
         # The edges that were returned may have been rounded.
         x = composing.widened(x)
@@ -88,9 +89,51 @@ HISTOGRAM = Op(
 
 @deferrable_with(lambda _: 2)
 def histogram(
-    x: Any, /, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+    x: ArrayLike,
+    /,
+    bins: ArrayLike | str = 10,
+    range: ArrayLike | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
-    """The count in each bin, and the bins' edges. `bins` is a count, edges or a rule's name."""
+    """Count the values that fall in each of a row of bins.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values, of any shape.
+    bins : int, array_like or str
+        A number of equal bins, or their rising edges. Each bin includes its left edge, and the last
+        its right edge too. With the name of a rule, such as "auto", NumPy's own function does the
+        work, and the results' shapes are known once they are awaited.
+    range : (float, float), optional
+        The outer edges of equal bins. By default, the least and the greatest value.
+    density : bool, optional
+        Whether to scale the counts so that the area under them is 1.
+    weights : array_like, optional
+        What each value adds to its bin, in place of 1. It has the shape of `x`.
+
+    Returns
+    -------
+    counts : Array
+        One for each bin. Without weights or `density`, they are int64.
+    edges : Array
+        One more than there are bins.
+
+    Raises
+    ------
+    ValueError
+        At the wait, if the edges are out of order, or if the range has to be found from values that
+        are not all finite.
+    NotImplementedError
+        At the call, if both edges and a range are given.
+
+    Examples
+    --------
+    >>> counts, edges = aa.histogram([1, 1, 3], bins=2, range=(0, 4))
+    >>> await counts.tolist(), await edges.tolist()
+    ([2, 1], [0.0, 2.0, 4.0])
+    """
     name = "histogram"
     if isinstance(bins, str):
         counts, edges = composing.by_numpy(name, x, bins, range, density, weights)
@@ -206,9 +249,45 @@ INTERP = Op("interp", _interp, fills=True, grad=JointRule(_interp_grad, INPUTS))
 
 @deferrable
 def interp(
-    x: Any, /, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+    x: ArrayLike,
+    /,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: complex | None = None,
+    right: complex | None = None,
+    period: float | None = None,
 ) -> Array:
-    """The broken line through the points `(xp, fp)`, at `x`. `xp` must rise."""
+    """Interpolate linearly between known points.
+
+    Parameters
+    ----------
+    x : array_like
+        The real positions at which values are wanted.
+    xp : array_like
+        The positions of the known points. They must rise, which is not checked.
+    fp : array_like
+        The values there, which may be complex.
+    left, right : scalar, optional
+        What to give before the first point and after the last. By default, those points' values.
+    period : float, optional
+        Makes the positions wrap around, as angles do. It excludes `left` and `right`.
+
+    Returns
+    -------
+    Array
+        It has the shape of `x`, and the floating dtype that the arrays promote to, where NumPy
+        gives double precision.
+
+    Raises
+    ------
+    ValueError
+        At the call, unless `xp` and `fp` are vectors of one length, with at least one element.
+
+    Examples
+    --------
+    >>> await aa.interp([0.5, 3.0], [0, 1], [10, 20]).tolist()
+    [15.0, 20.0]
+    """
     # Python's numbers are weak, but keep their precision, since the kernel works in double.
     given = x, xp, fp
     at, knots, values = arrays = [
@@ -266,8 +345,32 @@ CONVOLVE = Op(
 
 
 @deferrable
-def convolve(x1: Any, x2: Any, /, mode: str = "full") -> Array:
-    """The convolution of two vectors: "full", as long as the longer ("same"), or "valid"."""
+def convolve(
+    x1: ArrayLike, x2: ArrayLike, /, mode: Literal["full", "same", "valid"] = "full"
+) -> Array:
+    """The discrete convolution of two vectors.
+
+    It is computed directly, so the time grows with the product of the lengths. For two long
+    vectors, multiply their Fourier transforms instead.
+
+    Parameters
+    ----------
+    x1, x2 : array_like
+        The vectors.
+    mode : {"full", "same", "valid"}
+        Which terms to give: all where the vectors overlap, as many of the middle ones as the longer
+        vector has elements, or those where they overlap wholly.
+
+    Raises
+    ------
+    ValueError
+        At the call, if either is empty or has more than one axis.
+
+    Examples
+    --------
+    >>> await aa.convolve([1, 2, 3], [1, 1], "valid").tolist()
+    [3, 5]
+    """
     (a, b), dtype = host.as_arrays("convolve", (x1, x2))
     if a.ndim > 1 or b.ndim > 1 or not a.size or not b.size:
         raise ValueError(f"convolve: needs two vectors with elements, not {a.shape} and {b.shape}")

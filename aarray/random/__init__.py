@@ -1,4 +1,21 @@
-"""Random draws. A seed and the order of the calls fix the values, and nothing else does."""
+"""Random draws, from NumPy's distributions and with NumPy's order of arguments.
+
+Each sampler is a method of `Generator`, and also a function of this module, which draws from a
+shared sequence that `seed` restarts. A draw is queued like any operator, and a large one uses
+all the workers. A seed and the order of the calls fix the values, but they are not the values
+that NumPy gives for that seed.
+
+A distribution's parameters may be arrays, which broadcast to ``size``. Scalar parameters with
+no ``size`` give a 0-d array. A bad scalar raises ValueError at the call, and a bad value in an
+array or a list raises it at the wait.
+
+Floats are drawn in the default float, which is float32 unless it is configured, and float64
+with ``types="numpy"``. Counts are int64, but those of a distribution such as `poisson` may be
+asked for as floats, as in MXNet.
+
+`rand`, `randn`, `randint` and `random_sample` are NumPy's older names, as in `RandomState`.
+``SeedSequence`` is NumPy's own class.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +31,8 @@ from aarray.random.seeding import SequencePerDevice
 
 if TYPE_CHECKING:
     from numpy.random import SeedSequence
+
+    from aarray.random.seeding import Seed
 
 __all__ = [
     "Generator",
@@ -113,13 +132,46 @@ randn = _default.randn
 random_sample = _default.random_sample
 
 
-def seed(n: Any = None, device: str | None = None) -> None:
-    """Restart the module's draws on one device or all, from seed `n` or from fresh entropy."""
+def seed(n: Seed = None, device: str | None = None) -> None:
+    """Restart the sequences that the module's own functions draw from.
+
+    There is one for each device, and devices with the same seed draw different values. "cpu"
+    draws what ``Generator(n)`` does.
+
+    Parameters
+    ----------
+    n : int, sequence of int or SeedSequence, optional
+        Integers must not be negative. Without a seed, the sequence takes fresh entropy, and
+        does so again in a forked child.
+    device : str, optional
+        The one device whose sequence restarts. By default all do, even those not yet in use.
+
+    Examples
+    --------
+    >>> aa.random.seed(7)
+    >>> first = await aa.random.rand(3).tolist()
+    >>> first == await aa.random.default_rng(7).random(3).tolist()
+    True
+    >>> aa.random.seed()
+    """
     _sequences.restart(n, None if device is None else as_device(device, "seed"))
 
 
-def default_rng(seed: Any = None) -> Generator:
-    """A new `Generator`, or `seed` itself if it is one."""
+def default_rng(seed: Seed | Generator = None) -> Generator:
+    """Make a `Generator`, with a sequence of draws of its own.
+
+    Parameters
+    ----------
+    seed : int, sequence of int, SeedSequence or Generator, optional
+        Integers must not be negative. Without a seed, the sequence takes fresh entropy, and
+        does so again in a forked child. A `Generator` is returned as it is.
+
+    Examples
+    --------
+    >>> rng = aa.random.default_rng(0)
+    >>> rng.normal(size=(2, 3)).shape
+    (2, 3)
+    """
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 

@@ -7,12 +7,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from aarray.core import capture, geometry
 from aarray.core.devices import Device
+
+if TYPE_CHECKING:
+    from aarray.core.types import ShapeLike
+
+#: An integer, several, or NumPy's `SeedSequence`. None asks for fresh entropy.
+Seed: TypeAlias = "ShapeLike | np.random.SeedSequence | None"
 
 _lock = threading.RLock()
 _forks = 0

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from aarray.core import dtypes, geometry, host
 from aarray.core.deferring import deferrable
@@ -19,6 +19,7 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import DTypeLike
 
 #: A letter or number of the user's, or a negative number for an axis under the ellipsis.
 Label = str | int
@@ -41,9 +42,46 @@ class Term(NamedTuple):
 
 @deferrable
 def einsum(
-    *operands: Any, out: Array | None = None, dtype: Any = None, optimize: Any = False
+    *operands: Any,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    optimize: bool | Literal["greedy", "optimal"] = False,
 ) -> Array:
-    """Einstein summation. It always goes pair by pair in a greedy order, through BLAS."""
+    """Multiply arrays and sum over their axes, as subscripts in Einstein's notation say.
+
+    Parameters
+    ----------
+    *operands : str and array_like
+        The subscripts, such as ``"ij,jk->ik"``, and then the arrays. A letter names an axis, and
+        one that the output lacks is summed over. A letter that an operand repeats takes a diagonal,
+        and ``...`` stands for axes that broadcast. Without ``->``, the output has the letters that
+        occur once, in alphabetical order. Alternatively, follow each array with a list of numbers
+        as its subscripts, and end with the output's list if there is one.
+    {out_alone}
+    dtype : dtype, optional
+        The result's dtype. By default, the one that the operands promote to.
+    optimize : bool or {"greedy", "optimal"}
+        Accepted as in NumPy. The operands are always contracted pair by pair in a greedy order, and
+        floats go through BLAS.
+
+    Returns
+    -------
+    Array
+        One operand with nothing to sum gives a view of it.
+
+    Raises
+    ------
+    ValueError
+        At the call, if the subscripts are malformed or do not fit the shapes.
+    NotImplementedError
+        At the call, if `optimize` is an explicit path.
+
+    Examples
+    --------
+    >>> queries, keys = aa.ones((8, 16, 32)), aa.ones((8, 24, 32))
+    >>> aa.einsum("...qd,...kd->...qk", queries, keys).shape
+    (8, 16, 24)
+    """
     if not isinstance(optimize, bool) and optimize not in ("greedy", "optimal"):
         raise NotImplementedError(f"einsum: chooses its own path, and cannot follow {optimize!r}")
     values, inputs, output = _parsed(operands)

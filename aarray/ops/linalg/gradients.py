@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import aarray as aa
 import aarray_engine as engine
@@ -159,7 +159,7 @@ def eigh(g: list[Array], y: list[Array], triangle: str) -> Array:
     return conjugated(_folded(found, triangle == "U"))
 
 
-def eigvalsh(g: Array, x: Array, triangle: str) -> Array:
+def eigvalsh(g: Array, x: Array, triangle: Literal["L", "U"]) -> Array:
     v = aa.linalg.eigh(composing.widened(x), triangle).eigenvectors
     return conjugated(_folded(v * g[..., None, :] @ adjoint(v), triangle == "U"))
 

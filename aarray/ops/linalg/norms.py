@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import aarray as aa
 from aarray.core import dtypes, geometry, host, recording
@@ -18,11 +18,40 @@ from aarray.ops.shape import views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis
 
 
 @deferrable
-def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    """A vector norm over one axis, or a matrix norm over two. By default, the Euclidean norm."""
+def norm(
+    x: ArrayLike,
+    /,
+    ord: float | Literal["fro", "nuc"] | None = None,
+    axis: Axis = None,
+    keepdims: bool = False,
+) -> Array:
+    """A vector norm over one axis, or a matrix norm over two.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. The result is real, and integers give the default float.
+    ord : float or {"fro", "nuc"}, optional
+        Which norm, as in `vector_norm` or `matrix_norm`. By default, the square root of the sum of
+        the squared magnitudes.
+    axis : int or pair of int, optional
+        The axis of the vectors, or the axes of the matrices. By default, all of them.
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if there are over two axes, unless both `ord` and `axis` are left out.
+
+    Examples
+    --------
+    >>> await aa.linalg.norm([[3, 4], [0, 2]], axis=1).tolist()
+    [5.0, 2.0]
+    """
     array = host.as_array("norm", x)
     axes = geometry.as_axes("norm", axis, array.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
@@ -33,16 +62,41 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
 
 @deferrable
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    """The `ord`-norm of the elements along `axis`, or of all."""
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2
+) -> Array:
+    """The norm of the elements along some axes, taken as one vector.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. The result is real, and integers give the default float.
+    {axes}
+    {keepdims}
+    ord : float
+        The ``p`` in ``sum(abs(x) ** p) ** (1 / p)``. ``inf`` gives the greatest magnitude, ``-inf``
+        the least, and 0 the number of non-zero elements.
+    """
     array = host.as_array("vector_norm", x)
     axes = geometry.as_axes("vector_norm", axis, array.ndim)
     return _vector_norm("vector_norm", array, axes, ord, keepdims)
 
 
 @deferrable
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    """A norm of the matrices in the last two axes."""
+def matrix_norm(
+    x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
+) -> Array:
+    """The norm of each matrix.
+
+    Parameters
+    ----------
+    {matrices}
+    {keepdims}
+    ord : {"fro", "nuc", 1, -1, 2, -2, inf, -inf}
+        "fro" is the square root of the sum of the squared magnitudes, and "nuc" the sum of the
+        singular values. 2 is the greatest singular value, 1 the greatest sum of a column's
+        magnitudes, and ``inf`` that of a row's. A negative order gives the least instead.
+    """
     array, _ = lapack.matrices("matrix_norm", x)
     return _matrix_norm("matrix_norm", array, (array.ndim - 2, array.ndim - 1), ord, keepdims)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from aarray.ops.linalg import narrow
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = ["add_n", "matmul"]
 
@@ -153,11 +154,39 @@ MATMUL = Op(
 
 
 @deferrable
-def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, req: str = "write") -> Array:
-    """`x1 @ x2`. Leading axes broadcast, and 16-bit floats are added up in float32.
+def matmul(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    req: Literal["write", "add", "null"] = "write",
+) -> Array:
+    """The matrix product, ``x1 @ x2``.
 
-    A large operand that is narrower than the result, such as a bfloat16 or int8 table beside a
-    float32 vector, is read as it is, and never widened whole.
+    Parameters
+    ----------
+    x1, x2 : array_like
+        Matrices of shapes (..., M, K) and (..., K, N), whose leading axes broadcast. A vector
+        counts as a row on the left or a column on the right, and the result lacks that axis.
+    {out}
+
+    Raises
+    ------
+    ValueError
+        At the call, if the shapes do not fit, or an operand is a scalar.
+
+    Notes
+    -----
+    Integers stay integers. Floats go through BLAS, and 16-bit ones are added up in float32 and
+    rounded once. A large operand that is narrower than the result, such as a bfloat16 or int8 table
+    beside a float32 vector, is read as it is, and never widened whole. For int8 weights with
+    scales, see `aarray.nn.quantize`.
+
+    Examples
+    --------
+    >>> await aa.matmul([[1, 2], [3, 4]], [1, 1]).tolist()
+    [3, 7]
     """
     (a, b), dtype = host.as_arrays("matmul", (x1, x2))
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
@@ -205,8 +234,33 @@ ADD_N = Op(
 
 
 @deferrable
-def add_n(arrays: Iterable[Any], /, *, out: Array | None = None, req: str = "write") -> Array:
-    """The sum of the arrays, as one operation. 16-bit floats are added in float32."""
+def add_n(
+    arrays: Iterable[ArrayLike],
+    /,
+    *,
+    out: Array | None = None,
+    req: Literal["write", "add", "null"] = "write",
+) -> Array:
+    """Add several arrays element by element, as one operation.
+
+    Parameters
+    ----------
+    arrays : iterable of array_like
+        One or more terms, which broadcast. 16-bit floats are added in float32 and rounded once.
+    {out}
+
+    Raises
+    ------
+    TypeError
+        At the call, if `arrays` is itself an `Array`. To add up its rows, use `sum`.
+    ValueError
+        At the call, if there are no terms, or their shapes do not broadcast.
+
+    Examples
+    --------
+    >>> await aa.add_n([[1, 2], [10, 20], 100]).tolist()
+    [111, 122]
+    """
     if is_array(arrays):
         raise TypeError("add_n: takes a list of arrays, not one array")
     values = list(arrays)

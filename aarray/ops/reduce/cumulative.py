@@ -20,6 +20,7 @@ from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, DTypeLike
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
@@ -86,43 +87,114 @@ CUMULATIVE_PROD = Op(
 
 @deferrable
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """Running sums, with the dtypes of `sum`. Only a vector may omit `axis`."""
+    """The running sums along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int, optional
+        The axis to run along. It may be left out only for a vector.
+    {total_dtype}
+    {out_alone}
+    include_initial : bool
+        Whether the result starts with a 0, and so is one longer.
+
+    Notes
+    -----
+    The elements are added in sequence, as in NumPy, so this is less accurate than `sum`. For a long
+    float32 axis, pass ``dtype="float64"``.
+
+    Examples
+    --------
+    >>> await aa.cumulative_sum([2, 3, 4], include_initial=True).tolist()
+    [0, 2, 5, 9]
+    """
     return _running(CUMULATIVE_SUM, "cumulative_sum", x, axis, dtype, out, include_initial)
 
 
 @deferrable
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """Running products, with the dtypes of `prod`. Only a vector may omit `axis`."""
+    """The running products along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int, optional
+        The axis to run along. It may be left out only for a vector.
+    {total_dtype}
+    {out_alone}
+    include_initial : bool
+        Whether the result starts with a 1, and so is one longer.
+    """
     return _running(CUMULATIVE_PROD, "cumulative_prod", x, axis, dtype, out, include_initial)
 
 
 @deferrable
-def cumsum(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
-    """Running sums along `axis`, or through the flattened array."""
+def cumsum(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The running sums along an axis, or through the flattened array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int, optional
+        The axis to run along. Without it, `x` is flattened first.
+    {total_dtype}
+    {out_alone}
+
+    Notes
+    -----
+    The elements are added in sequence, as in NumPy, so this is less accurate than `sum`. For a long
+    float32 axis, pass ``dtype="float64"``.
+    """
     array = host.as_array("cumsum", x)
     rows = views.ravel(array) if axis is None else array
     return _running(CUMULATIVE_SUM, "cumsum", rows, axis, dtype, out, False)
 
 
 @deferrable
-def cumprod(x: Any, /, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
-    """Running products along `axis`, or through the flattened array."""
+def cumprod(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The running products along an axis, or through the flattened array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int, optional
+        The axis to run along. Without it, `x` is flattened first.
+    {total_dtype}
+    {out_alone}
+    """
     array = host.as_array("cumprod", x)
     rows = views.ravel(array) if axis is None else array
     return _running(CUMULATIVE_PROD, "cumprod", rows, axis, dtype, out, False)
@@ -144,8 +216,32 @@ def _running(
 
 
 @deferrable
-def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
-    """Differences of neighbours, taken `n` times, after joining `prepend` and `append` on."""
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """The difference between each element and the one before it.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. For bools, the result says whether neighbours differ.
+    n : int
+        How many times to take differences. Each time shortens the axis by one.
+    axis : int
+        The axis along which elements are neighbours.
+    prepend, append : array_like, optional
+        Values to join to the start and the end of the axis first. A scalar is broadcast.
+
+    Examples
+    --------
+    >>> await aa.diff([1, 4, 9], prepend=0).tolist()
+    [1, 3, 5]
+    """
     array, n = host.as_array("diff", x), geometry.as_integer("diff", "n", n)
     axis = geometry.as_axis("diff", axis, array.ndim)
     if n < 0:

@@ -14,24 +14,36 @@ from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike
+    from aarray.core.types import ArrayLike, Axis, DTypeLike
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
 
 @deferrable
 def nansum(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """`sum`, with NaNs as zeros."""
+    """Add up the elements that are not NaN. With none left, the sum is 0.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to add.
+    {axes}
+    {total_dtype}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "nansum",
@@ -53,16 +65,32 @@ def nansum(
 
 @deferrable
 def nanmax(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The greatest number, or NaN if there are only NaNs."""
+    """The greatest element that is not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty and there is no `initial`.
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "nanmax", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
@@ -72,16 +100,32 @@ def nanmax(
 
 @deferrable
 def nanmin(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The least number, or NaN if there are only NaNs."""
+    """The least element that is not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty and there is no `initial`.
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "nanmin", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
@@ -104,16 +148,33 @@ def _extreme(name: str, x: Any, axis: Any, out: Array | None, keepdims: bool) ->
 
 @deferrable
 def nanmean(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
 ) -> Array:
-    """The mean of the numbers."""
+    """The mean of the elements that are not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    {axes}
+    dtype : dtype, optional
+        A floating or complex type to compute in. By default, integers give the default float.
+    {out_alone}
+    {keepdims}
+    {where}
+
+    Examples
+    --------
+    >>> await aa.nanmean([1.0, aa.nan, 3.0]).item()
+    2.0
+    """
     if where is not True:
         return composing.by_numpy(
             "nanmean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where
@@ -128,10 +189,10 @@ def nanmean(
 
 @deferrable
 def nanvar(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
@@ -139,7 +200,22 @@ def nanvar(
     correction: float = 0,
     where: ArrayLike = True,
 ) -> Array:
-    """The variance of the numbers. It is NaN unless there are more than `ddof` of them."""
+    """The variance of the elements that are not NaN.
+
+    It is NaN unless there are more than `ddof` of them.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    {axes}
+    dtype : dtype, optional
+        A floating or complex type to compute in. By default, integers give the default float.
+    {out_alone}
+    {correction}
+    {keepdims}
+    {where}
+    """
     if where is not True:
         return composing.by_numpy(
             "nanvar",
@@ -157,10 +233,10 @@ def nanvar(
 
 @deferrable
 def nanstd(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
@@ -168,7 +244,22 @@ def nanstd(
     correction: float = 0,
     where: ArrayLike = True,
 ) -> Array:
-    """The square root of `nanvar`."""
+    """The standard deviation of the elements that are not NaN.
+
+    It is NaN unless there are more than `ddof` of them.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    {axes}
+    dtype : dtype, optional
+        A floating or complex type to compute in. By default, integers give the default float.
+    {out_alone}
+    {correction}
+    {keepdims}
+    {where}
+    """
     if where is not True:
         return composing.by_numpy(
             "nanstd",

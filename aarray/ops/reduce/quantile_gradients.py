@@ -12,6 +12,7 @@ from aarray.ops import composing
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.ops.reduce.quantiles import Method
 
 
 #: Among `n` values, a quantile's rank grows at `n` plus this. Other methods move in steps.
@@ -28,7 +29,7 @@ _RANK_RATES = {
 class _Ranks:
     """Where quantiles lie in `x`, which is seen as one column for each element of a result."""
 
-    def __init__(self, x: Array, levels: Array, axes: Shape, method: str, skips: bool) -> None:
+    def __init__(self, x: Array, levels: Array, axes: Shape, method: Method, skips: bool) -> None:
         self.moved = aa.moveaxis(x, axes, range(len(axes)))
         length = math.prod(self.moved.shape[: len(axes)])
         self.columns = aa.reshape(self.moved, (length, x.size // length))
@@ -50,7 +51,7 @@ class _Ranks:
         return aa.where(self.count > 0, g, 0)
 
 
-def for_values(skips: bool, g: Array, a: Array, b: Array, axes: Shape, method: str) -> Array:
+def for_values(skips: bool, g: Array, a: Array, b: Array, axes: Shape, method: Method) -> Array:
     ranks = _Ranks(a, b, axes, method, skips)
     g = ranks.by_level(g)
     share = g * composing.cast(ranks.exact - ranks.lower, g.dtype)
@@ -62,7 +63,9 @@ def for_values(skips: bool, g: Array, a: Array, b: Array, axes: Shape, method: s
     return aa.moveaxis(found.reshape(ranks.moved.shape), range(len(axes)), axes)
 
 
-def for_levels(skips: bool, g: Array, a: Array, b: Array, axes: Shape, method: str) -> Array | None:
+def for_levels(
+    skips: bool, g: Array, a: Array, b: Array, axes: Shape, method: Method
+) -> Array | None:
     if method not in _RANK_RATES:
         return None
     ranks = _Ranks(a, b, axes, method, skips)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from aarray.core import dispatch, dtypes, geometry, host
 from aarray.core.deferring import deferrable
@@ -21,6 +21,7 @@ from aarray.ops.reduce.quantile_gradients import for_levels, for_median, for_val
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -28,10 +29,22 @@ _COST = 48
 _SLOW_SETUP = 40_000  # NumPy spends tens of microseconds in Python.
 #: These pick an element, and so keep the dtype.
 _PICKING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
-_INTERPOLATING = (
-    *("linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf"),
-    *("hazen", "weibull", "median_unbiased", "normal_unbiased"),
-)
+Method = Literal[
+    "lower",
+    "higher",
+    "nearest",
+    "inverted_cdf",
+    "closest_observation",
+    "linear",
+    "midpoint",
+    "averaged_inverted_cdf",
+    "interpolated_inverted_cdf",
+    "hazen",
+    "weibull",
+    "median_unbiased",
+    "normal_unbiased",
+]
+_METHODS = get_args(Method)
 
 
 def _by_rows(
@@ -102,27 +115,54 @@ NANMEDIAN, NANQUANTILE = _operators("nan", skips=True)
 
 @deferrable
 def median(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Array:
-    """The middle value, or the mean of the middle two. `x` is kept even if you permit otherwise."""
+    """The middle value, or the mean of the middle two. It is NaN if any element is.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. Integers give the default float.
+    {axes}
+    {out_alone}
+    overwrite_input : bool
+        Accepted as in NumPy. `x` is never changed.
+    {keepdims}
+
+    Examples
+    --------
+    >>> await aa.median([4, 1, 3, 2]).item()
+    2.5
+    """
     return _medians(MEDIAN, x, axis, out, keepdims)
 
 
 @deferrable
 def nanmedian(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Array:
-    """The median of the numbers, or NaN if there are only NaNs."""
+    """The median of the elements that are not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. Integers give the default float.
+    {axes}
+    {out_alone}
+    overwrite_input : bool
+        Accepted as in NumPy. `x` is never changed.
+    {keepdims}
+    """
     return _medians(NANMEDIAN, x, axis, out, keepdims)
 
 
@@ -148,61 +188,124 @@ def _work(op: Op, size: int, dtype: DType) -> float:
 
 @deferrable
 def quantile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
+    q: ArrayLike,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: Method = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """The values below which the fractions `q` of the elements lie. The axes of `q` come first."""
+    """The values below which given fractions of the elements lie.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    q : array_like
+        One level or several, from 0 to 1. Its axes come first in the result.
+    {axes}
+    {out_alone}
+    {quantile_options}
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty or `q` is out of range. If `q` is an `Array`, its
+        range is checked at the wait.
+
+    Notes
+    -----
+    NumPy's ``weights`` are not taken. `q` affects the result's dtype only with ``types="numpy"``.
+
+    Examples
+    --------
+    >>> await aa.quantile([1, 2, 3, 4, 5], [0.25, 0.5]).tolist()
+    [2.0, 3.0]
+    """
     return _quantiles("quantile", x, q, 1, axis, out, method, keepdims)
 
 
 @deferrable
 def percentile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
+    q: ArrayLike,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: Method = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """`quantile`, with `q` from 0 to 100."""
+    """The values below which given percentages of the elements lie. See `quantile`.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    q : array_like
+        One level or several, from 0 to 100. Its axes come first in the result.
+    {axes}
+    {out_alone}
+    {quantile_options}
+    {keepdims}
+    """
     return _quantiles("percentile", x, q, 100, axis, out, method, keepdims)
 
 
 @deferrable
 def nanquantile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
+    q: ArrayLike,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: Method = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """The quantiles of the numbers, or NaN if there are only NaNs."""
+    """The `quantile` of the elements that are not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    q : array_like
+        One level or several, from 0 to 1. Its axes come first in the result.
+    {axes}
+    {out_alone}
+    {quantile_options}
+    {keepdims}
+    """
     return _quantiles("nanquantile", x, q, 1, axis, out, method, keepdims)
 
 
 @deferrable
 def nanpercentile(
-    x: Any,
+    x: ArrayLike,
     /,
-    q: Any,
-    axis: Any = None,
+    q: ArrayLike,
+    axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: Method = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """`nanquantile`, with `q` from 0 to 100."""
+    """The `percentile` of the elements that are not NaN. With none left, it is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    q : array_like
+        One level or several, from 0 to 100. Its axes come first in the result.
+    {axes}
+    {out_alone}
+    {quantile_options}
+    {keepdims}
+    """
     return _quantiles("nanpercentile", x, q, 100, axis, out, method, keepdims)
 
 
@@ -212,8 +315,8 @@ def _quantiles(
     array = host.as_array(name, x)
     dtypes.require_kind(name, array.dtype, "biuf")
     axes = composing.filled_axes(name, array, axis)
-    if method not in _PICKING + _INTERPOLATING:
-        raise ValueError(f"{name}: method {method!r} is not one of {_PICKING + _INTERPOLATING}")
+    if method not in _METHODS:
+        raise ValueError(f"{name}: method {method!r} is not one of {_METHODS}")
     if is_array(q):
         dtypes.require_kind(name, q.dtype, "biuf")
         levels = composing.cast(q, dtypes.FLOAT64) / whole

@@ -1,9 +1,8 @@
-"""Reductions. Large ones are split, in a way that does not depend on the number of workers."""
+"""The standard's reductions, and their gradients."""
 
 from __future__ import annotations
 
 import builtins
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,109 +15,18 @@ from aarray.core.devices import Backend, Buffer
 from aarray.core.dtypes import BOOL, INT64, UINT64, DType
 from aarray.core.geometry import Shape
 from aarray.core.gradients import SHAPES, Gradient, Rule, X, Y
-from aarray.core.operators import Elementwise, Op, Primitive, relative_cost
+from aarray.core.operators import Elementwise, Op, Primitive
 from aarray.ops import composing
 from aarray.ops.elementwise.typing_rules import promoted
+from aarray.ops.reduce import kernels
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike, DTypeLike
+    from aarray.core.types import ArrayLike, Axis, DTypeLike
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
 _MIN_FOLDED_ROW = 256
-_MIN_ROWS_PER_PART = 8  # Or the partial results would rival the input in size.
-
-
-def reduce(
-    backend: Backend,
-    ufunc: str,
-    x: Buffer,
-    axes: Shape,
-    dtype: DType,
-    prepare: Callable[[Any], Buffer] | None = None,
-) -> Buffer:
-    """Reduce with a ufunc in `dtype`, keeping the axes. `prepare(index)` replaces `x[index]`."""
-    xp = backend.xp
-    fold = partial(backend.fold, ufunc, axes=axes, dtype=dtype)
-    take = prepare or x.__getitem__
-    work = x.size * relative_cost(x.dtype)
-    if work <= dispatch.INLINE_WORK or x.size < 2:
-        return fold(take(...))
-    # Cutting the axis with the longest stride leaves each part a compact block of memory.
-    axis = builtins.max(
-        range(x.ndim),
-        key=lambda a: (_most_parts(x, a, axes) > 1, abs(x.strides[a])),
-    )
-    grain = x.shape[axis] / builtins.max(_most_parts(x, axis, axes), 1)
-
-    def part(rows: slice) -> Buffer:
-        cut = slice(round(rows.start * grain), round(rows.stop * grain))
-        return fold(take((slice(None),) * axis + (cut,)))
-
-    parts = backend.spread(part, builtins.max(_most_parts(x, axis, axes), 1), work)
-    joined = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis)
-    return fold(joined) if axis in axes and len(parts) > 1 else joined
-
-
-def _most_parts(x: Buffer, axis: int, axes: Shape) -> int:
-    length: int = x.shape[axis]
-    is_total = len(axes) == x.ndim
-    return length // _MIN_ROWS_PER_PART if axis in axes and not is_total else length
-
-
-def _fold(ufunc: str, backend: Backend, x: Buffer, *, axes: Shape, dtype: DType) -> Buffer:
-    def rounded(index: Any) -> Buffer:
-        return x[index].astype(dtype, copy=False)
-
-    wide = dtypes.accumulator(dtype)
-    return reduce(backend, ufunc, x, axes, wide, None if wide == dtype else rounded)
-
-
-def _mean(backend: Backend, x: Buffer, *, axes: Shape, dtype: DType) -> Buffer:
-    total = reduce(backend, "add", x, axes, mean_accumulator(x.dtype, dtype))
-    return total / _count(x.shape, axes)
-
-
-def _var(backend: Backend, x: Buffer, *, axes: Shape, dtype: DType, correction: float) -> Buffer:
-    xp = backend.xp
-    mean = xp.broadcast_to(_mean(backend, x, axes=axes, dtype=x.dtype), x.shape)
-
-    def squared_deviation(index: Any) -> Buffer:
-        deviation = xp.subtract(x[index], mean[index], dtype=mean.dtype)
-        if deviation.dtype.kind == "c":
-            return deviation.real**2 + deviation.imag**2
-        deviation *= deviation
-        return deviation
-
-    total = reduce(backend, "add", x, axes, dtypes.real_part(mean.dtype), squared_deviation)
-    return total / builtins.max(_count(x.shape, axes) - correction, 0)
-
-
-def _std(backend: Backend, x: Buffer, **parameters: Any) -> Buffer:
-    return backend.xp.sqrt(_var(backend, x, **parameters))
-
-
-def mean_accumulator(source: DType, result: DType) -> DType:
-    """What to add up in for a mean. Integers need float64 to stay exact."""
-    if dtypes.kind(source) in "biu" and dtypes.kind(result) != "c":
-        return dtypes.FLOAT64
-    return dtypes.accumulator(result)
-
-
-def _locate(method: str, backend: Backend, x: Buffer, *, axes: Shape, dtype: DType) -> Buffer:
-    xp, work = backend.xp, x.size * relative_cost(x.dtype)
-    if dtypes.is_half(x.dtype):
-        x = x.astype(dtypes.FLOAT32)
-    locate = getattr(xp, method)
-    if len(axes) < x.ndim:
-        (axis,) = axes
-        rows = xp.moveaxis(x, axis, -1)
-        found = backend.spread(lambda part: locate(rows[part], -1), len(rows), work)
-        return xp.concatenate(found)
-    flat = x.reshape(-1)
-    found = backend.spread(lambda part: part.start + locate(flat[part]), x.size, work)
-    return found[locate(flat[found]) if len(found) > 1 else 0]
 
 
 def _shaped(kernel: Callable[..., Buffer]) -> Callable[..., None]:
@@ -133,10 +41,6 @@ def _kept(reduced: Array, shape: Shape, axes: Shape) -> Array:
     return aa.reshape(reduced, reduced_shape(shape, axes, keepdims=True))
 
 
-def _count(shape: Shape, axes: Shape) -> int:
-    return math.prod(shape[axis] for axis in axes)
-
-
 def _wide(g: Array) -> Array:
     """A count can be more than a 16-bit float holds."""
     return g.astype(dtypes.accumulator(g.dtype), copy=False)
@@ -147,7 +51,7 @@ def _sum_grad(g: Array, shapes: list[Shape], axes: Shape) -> Array:
 
 
 def _mean_grad(g: Array, shapes: list[Shape], axes: Shape) -> Array:
-    return _kept(_wide(g), shapes[0], axes) / builtins.max(_count(shapes[0], axes), 1)
+    return _kept(_wide(g), shapes[0], axes) / builtins.max(kernels.count(shapes[0], axes), 1)
 
 
 def _extreme_grad(g: Array, x: Array, y: Array, axes: Shape) -> Array:
@@ -161,7 +65,7 @@ def _extreme_grad(g: Array, x: Array, y: Array, axes: Shape) -> Array:
 def _prod_grad(g: Array, x: Array, axes: Shape) -> Array:
     ends = range(-len(axes), 0)
     moved = aa.moveaxis(_wide(x), axes, ends)
-    rows = aa.reshape(moved, (*moved.shape[: x.ndim - len(axes)], _count(x.shape, axes)))
+    rows = aa.reshape(moved, (*moved.shape[: x.ndim - len(axes)], kernels.count(x.shape, axes)))
     others = composing.products_of_others(rows)
     return _kept(g, x.shape, axes) * aa.moveaxis(others.reshape(moved.shape), ends, axes)
 
@@ -169,7 +73,7 @@ def _prod_grad(g: Array, x: Array, axes: Shape) -> Array:
 def _var_grad(g: Array, x: Array, axes: Shape, correction: float) -> Array:
     x = _wide(x)
     deviation = composing.conjugated(x - mean(x, axes, keepdims=True))
-    freedom = builtins.max(_count(x.shape, axes) - correction, 0)
+    freedom = builtins.max(kernels.count(x.shape, axes) - correction, 0)
     return _kept(_wide(g), x.shape, axes) * 2 / freedom * deviation
 
 
@@ -185,19 +89,24 @@ def _reduction(
     return Op(name, _shaped(kernel), cost, fills=True, row_fold=row_fold, grad=grad)
 
 
-SUM = _reduction("sum", partial(_fold, "add"), Rule(_sum_grad, SHAPES), rows="add")
-PROD = _reduction("prod", partial(_fold, "multiply"), Rule(_prod_grad, X), cost=4)
-MAX = _reduction("max", partial(_fold, "maximum"), Rule(_extreme_grad, X, Y), rows="maximum")
-MIN = _reduction("min", partial(_fold, "minimum"), Rule(_extreme_grad, X, Y), rows="minimum")
-ALL = _reduction("all", partial(_fold, "logical_and"))
-ANY = _reduction("any", partial(_fold, "logical_or"))
-MEAN = replace(
-    _reduction("mean", _mean, Rule(_mean_grad, SHAPES), rows="mean"), primitive=Primitive.MEAN
+SUM = _reduction("sum", partial(kernels.folded, "add"), Rule(_sum_grad, SHAPES), rows="add")
+PROD = _reduction("prod", partial(kernels.folded, "multiply"), Rule(_prod_grad, X), cost=4)
+MAX = _reduction(
+    "max", partial(kernels.folded, "maximum"), Rule(_extreme_grad, X, Y), rows="maximum"
 )
-VAR = _reduction("var", _var, Rule(_var_grad, X), cost=8)
-STD = _reduction("std", _std, Rule(_std_grad, X, Y), cost=8)
-ARGMAX = _reduction("argmax", partial(_locate, "argmax"))
-ARGMIN = _reduction("argmin", partial(_locate, "argmin"))
+MIN = _reduction(
+    "min", partial(kernels.folded, "minimum"), Rule(_extreme_grad, X, Y), rows="minimum"
+)
+ALL = _reduction("all", partial(kernels.folded, "logical_and"))
+ANY = _reduction("any", partial(kernels.folded, "logical_or"))
+MEAN = replace(
+    _reduction("mean", kernels.mean, Rule(_mean_grad, SHAPES), rows="mean"),
+    primitive=Primitive.MEAN,
+)
+VAR = _reduction("var", kernels.var, Rule(_var_grad, X), cost=8)
+STD = _reduction("std", kernels.std, Rule(_std_grad, X, Y), cost=8)
+ARGMAX = _reduction("argmax", partial(kernels.located, "argmax"))
+ARGMIN = _reduction("argmin", partial(kernels.located, "argmin"))
 
 _NEED_AN_ELEMENT = (MAX, MIN, ARGMAX, ARGMIN)
 
@@ -253,17 +162,45 @@ def total_dtype(name: str, requested: Any, own: DType) -> DType:
 
 @deferrable
 def sum(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The sum. Integers widen to 64 bits, and 16-bit floats are added in float32."""
+    """Add up the elements, over all axes or some.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to add.
+    {axes}
+    {total_dtype}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+
+    Notes
+    -----
+    16-bit floats are added in float32 and rounded once. On the CPU, floats are added in a tree
+    along every axis, where NumPy does so only along the innermost. The rounding error therefore
+    grows with the logarithm of the length. So does that of `mean`, `var`, `std`, `average`, their
+    ``nan`` forms, the norms and `nn.adaptive_avg_pool2d`. A long sum down the columns of a csr
+    array, or of repeated rows, is taken in sequence, in double precision.
+
+    Examples
+    --------
+    >>> x = aa.asarray([[1, 2], [3, 4]])
+    >>> await aa.sum(x).item()
+    10
+    >>> await aa.sum(x, axis=0).tolist()
+    [4, 6]
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "sum",
@@ -280,17 +217,29 @@ def sum(
 
 @deferrable
 def prod(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The product, with the dtypes of `sum`."""
+    """Multiply the elements together, over all axes or some.
+
+    Parameters
+    ----------
+    x : array_like
+        The factors. 16-bit floats are multiplied in float32 and rounded once.
+    {axes}
+    {total_dtype}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "prod",
@@ -307,16 +256,37 @@ def prod(
 
 @deferrable
 def max(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The greatest element, or NaN if there is one."""
+    """The greatest element, or NaN if any element is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. Complex ones are accepted only with ``types="numpy"``.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty and there is no `initial`.
+
+    Examples
+    --------
+    >>> await aa.max([[1, 5], [3, 2]], axis=1).tolist()
+    [5, 3]
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "max", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
@@ -326,16 +296,32 @@ def max(
 
 @deferrable
 def min(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The least element, or NaN if there is one."""
+    """The least element, or NaN if any element is NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. Complex ones are accepted only with ``types="numpy"``.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {initial}
+    {where}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty and there is no `initial`.
+    """
     if initial is not None or where is not True:
         return composing.by_numpy(
             "min", x, axis=axis, out=out, keepdims=keepdims, initial=initial, where=where
@@ -345,15 +331,30 @@ def min(
 
 @deferrable
 def all(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
 ) -> Array:
-    """Whether every element is non-zero."""
+    """Whether every element is non-zero. That is true if there are none.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to test. NaN counts as non-zero.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {where}
+
+    Examples
+    --------
+    >>> await aa.all(aa.asarray([1, 2]) > 0).item()
+    True
+    """
     if where is not True:
         return composing.by_numpy("all", x, axis=axis, out=out, keepdims=keepdims, where=where)[0]
     return _run(ALL, x, axis, keepdims, out, lambda _: BOOL)
@@ -361,15 +362,25 @@ def all(
 
 @deferrable
 def any(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
 ) -> Array:
-    """Whether some element is non-zero."""
+    """Whether some element is non-zero. That is false if there are none.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to test. NaN counts as non-zero.
+    {axes}
+    {out_alone}
+    {keepdims}
+    {where}
+    """
     if where is not True:
         return composing.by_numpy("any", x, axis=axis, out=out, keepdims=keepdims, where=where)[0]
     return _run(ANY, x, axis, keepdims, out, lambda _: BOOL)
@@ -377,16 +388,33 @@ def any(
 
 @deferrable
 def mean(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
 ) -> Array:
-    """The mean. Integers give the default float."""
+    """The arithmetic mean, over all axes or some.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. They are added up as accurately as by `sum`, and integers in float64.
+    {axes}
+    dtype : dtype, optional
+        The result's dtype. By default that of `x`, or the default float for integers.
+    {out_alone}
+    {keepdims}
+    {where}
+
+    Examples
+    --------
+    >>> await aa.mean([[1, 2], [3, 4]], axis=0).tolist()
+    [2.0, 3.0]
+    """
     if where is not True:
         return composing.by_numpy(
             "mean", x, axis=axis, dtype=dtype, out=out, keepdims=keepdims, where=where
@@ -397,9 +425,9 @@ def mean(
 
 @deferrable
 def var(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     *,
     correction: float = 0.0,
     ddof: float = 0.0,
@@ -408,7 +436,29 @@ def var(
     dtype: DTypeLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The variance, divided by the count less `correction`, which NumPy calls `ddof`."""
+    """The variance: the mean of the squared distances from the mean.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. Integers give the default float, and complex numbers a real result.
+    {axes}
+    {correction}
+    {keepdims}
+    {out_alone}
+    dtype : dtype, optional
+        The dtype to compute in. NumPy's own function then does the work, with no gradient.
+    {where}
+
+    Notes
+    -----
+    Arrays have no method of this name: ``x.var`` is the variable that orders the work on `x`.
+
+    Examples
+    --------
+    >>> await aa.var([1, 2, 3], correction=1).item()
+    1.0
+    """
     if dtype is not None or where is not True:
         return composing.by_numpy(
             "var",
@@ -425,9 +475,9 @@ def var(
 
 @deferrable
 def std(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     *,
     correction: float = 0.0,
     ddof: float = 0.0,
@@ -436,7 +486,20 @@ def std(
     dtype: DTypeLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """The square root of `var`."""
+    """The standard deviation, which is the square root of `var`.
+
+    Parameters
+    ----------
+    x : array_like
+        The values. Integers give the default float, and complex numbers a real result.
+    {axes}
+    {correction}
+    {keepdims}
+    {out_alone}
+    dtype : dtype, optional
+        The dtype to compute in. NumPy's own function then does the work, with no gradient.
+    {where}
+    """
     if dtype is not None or where is not True:
         return composing.by_numpy(
             "std",
@@ -471,17 +534,52 @@ def _spread(
 
 @deferrable
 def argmax(
-    x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The index of the first greatest element: along `axis`, or in the flattened array."""
+    """The int64 index of the greatest element. Of several that tie, it is the first.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. If there is a NaN, the first one is chosen.
+    axis : int, optional
+        The axis to search along. By default, the index is one into the flattened array.
+    {out_alone}
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if there are no elements to choose from.
+
+    Examples
+    --------
+    >>> await aa.argmax([[0.1, 0.9], [0.8, 0.2]], axis=1).tolist()
+    [1, 0]
+    """
     return _run(ARGMAX, x, _one_axis("argmax", axis), keepdims, out, lambda _: INT64)
 
 
 @deferrable
 def argmin(
-    x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The index of the first least element: along `axis`, or in the flattened array."""
+    """The int64 index of the least element. Of several that tie, it is the first.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values. If there is a NaN, the first one is chosen.
+    axis : int, optional
+        The axis to search along. By default, the index is one into the flattened array.
+    {out_alone}
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if there are no elements to choose from.
+    """
     return _run(ARGMIN, x, _one_axis("argmin", axis), keepdims, out, lambda _: INT64)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -17,14 +17,30 @@ from aarray.ops.shape import joining, views
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike, Axis
+    from aarray.core.types import ArrayLike, Axis, DTypeLike
 
 __all__ = ["average", "corrcoef", "cov", "logsumexp", "ptp"]
 
 
 @deferrable
-def ptp(x: Any, /, axis: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    """The greatest element less the least."""
+def ptp(
+    x: ArrayLike, /, axis: Axis = None, out: Array | None = None, keepdims: bool = False
+) -> Array:
+    """The range of the values, from peak to peak: the greatest less the least.
+
+    Parameters
+    ----------
+    x : array_like
+        Integers or real floats. The result has their dtype, so that of integers can wrap around.
+    {axes}
+    {out_alone}
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if an axis to reduce is empty.
+    """
     array = host.as_array("ptp", x)
     dtypes.require_kind("ptp", array.dtype, "iuf")
     axes = composing.filled_axes("ptp", array, axis)
@@ -42,16 +58,22 @@ def logsumexp(
     dim: Axis = None,
     keepdim: bool = False,
 ) -> Array:
-    """`log(sum(exp(x), axis))`, without overflow.
+    """Compute ``log(sum(exp(x), axis))`` without overflow.
 
     Parameters
     ----------
-    x
+    x : array_like
         Real numbers. Integers give the default float.
-    axis, dim
-        The axes to reduce, under NumPy's name or PyTorch's. By default all. Empty ones give `-inf`.
-    keepdims, keepdim
-        Keep those axes, with a length of 1.
+    axis, dim : int or tuple of int, optional
+        The axes to reduce, under NumPy's name or PyTorch's. By default, all of them. An empty one
+        gives ``-inf``.
+    keepdims, keepdim : bool
+        Whether those axes stay, with length 1.
+
+    Examples
+    --------
+    >>> await aa.logsumexp([1000.0, 0.0]).item()
+    1000.0
     """
     name = "logsumexp"
     array = host.as_array(name, x)
@@ -71,19 +93,62 @@ def logsumexp(
     return result if keepdims or keepdim else views.squeeze(result, axes)
 
 
-@deferrable_with(lambda given: 2 if given["returned"] else 1)
+@overload
 def average(
-    x: Any,
+    x: ArrayLike,
     /,
-    axis: Any = None,
-    weights: Any = None,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: Literal[False] = False,
+    *,
+    keepdims: bool = False,
+) -> Array: ...
+@overload
+def average(
+    x: ArrayLike,
+    /,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
     returned: bool = False,
     *,
     keepdims: bool = False,
-) -> Any:
-    """The weighted mean, and with `returned` the weights' sum too.
+) -> tuple[Array, Array] | Any: ...
+@deferrable_with(lambda given: 2 if given["returned"] else 1)
+def average(
+    x: ArrayLike,
+    /,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Array | tuple[Array, Array]:
+    """The weighted mean.
 
-    The weights have the shape of `x`, or its lengths along `axis`.
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    {axes}
+    weights : array_like, optional
+        A weight for each element, or for each position along `axis`. By default they are all 1.
+    returned : bool
+        Whether to return a pair: the mean, and the sum of the weights.
+    {keepdims}
+
+    Raises
+    ------
+    ValueError
+        At the call, if the shape of the weights does not fit.
+
+    Notes
+    -----
+    Weights that sum to 0 divide by zero, with a warning, where NumPy raises an error.
+
+    Examples
+    --------
+    >>> await aa.average([1, 5], weights=[3, 1]).item()
+    2.0
     """
     array = host.as_array("average", x)
     axes = geometry.as_axes("average", axis, array.ndim)
@@ -112,18 +177,43 @@ def average(
 
 @deferrable
 def cov(
-    x: Any,
+    x: ArrayLike,
     /,
-    y: Any = None,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
-    """The covariance of the variables in `x` and `y`: their rows, or columns without `rowvar`."""
+    """The covariance matrix of several variables.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix with a row for each variable and a column for each observation, or one variable.
+    y : array_like, optional
+        More variables, in the same form.
+    rowvar : bool
+        If false, the columns are the variables.
+    bias : bool
+        Whether to divide by the number of observations, and not by one less.
+    ddof : int, optional
+        What to take from that number. It overrides `bias`.
+    fweights, aweights : array_like, optional
+        How often each observation occurred, and how much it counts. With either, NumPy's own
+        function does the work, with no gradient.
+    dtype : dtype, optional
+        The result's floating or complex type. By default it follows the input, where NumPy gives
+        double precision.
+
+    Raises
+    ------
+    ValueError
+        At the call, if an input has over two axes, or the numbers of observations differ.
+    """
     if fweights is not None or aweights is not None:
         given = x, y, rowvar, bias, ddof, fweights, aweights
         return composing.by_numpy("cov", *given, dtype=dtype)[0]
@@ -133,8 +223,27 @@ def cov(
 
 
 @deferrable
-def corrcoef(x: Any, /, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
-    """Pearson's correlation coefficients, for the arguments of `cov`."""
+def corrcoef(
+    x: ArrayLike,
+    /,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The matrix of Pearson's correlation coefficients between several variables.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix with a row for each variable and a column for each observation, or one variable.
+    y : array_like, optional
+        More variables, in the same form.
+    rowvar : bool
+        If false, the columns are the variables.
+    dtype : dtype, optional
+        The result's floating or complex type, as for `cov`.
+    """
     scatter, _, wanted = _scatter("corrcoef", x, y, rowvar, dtype)
     spread = arithmetic.sqrt(arithmetic.real(views.diagonal(scatter)))
     ratios = scatter / views.expand_dims(spread, 1) / spread

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from aarray.ops.reduce import reductions
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike, Axis, ShapeLike
 
 __all__ = [
     "argwhere",
@@ -57,8 +58,26 @@ NONZERO = Op("nonzero", _nonzero, cost=32)
 ARGWHERE = Op("argwhere", lambda backend, x: backend.xp.argwhere(x.astype(BOOL, copy=False)), 32)
 
 
-def nonzero(x: Any, /) -> tuple[Array, ...]:
-    """For each axis, the indices of the non-zero elements. Their length is known once awaited."""
+def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
+    """The int64 indices of the non-zero elements, as a tuple with an array for each axis.
+
+    Await the tuple's members, and not the tuple.
+
+    Parameters
+    ----------
+    x : array_like
+        An array with one axis or more.
+
+    Notes
+    -----
+    {data_sized}
+
+    Examples
+    --------
+    >>> rows, columns = aa.nonzero([[0, 7], [8, 0]])
+    >>> await rows.tolist(), await columns.tolist()
+    ([0, 1], [1, 0])
+    """
     array = host.as_array("nonzero", x)
     ndim = known_ndim(array) or array.ndim
     if not ndim:
@@ -68,21 +87,49 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
 
 
 @deferrable
-def flatnonzero(x: Any, /) -> Array:
-    """The indices of the non-zero elements of the flattened array."""
+def flatnonzero(x: ArrayLike, /) -> Array:
+    """The int64 indices of the non-zero elements of the flattened array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to test.
+
+    Notes
+    -----
+    {data_sized}
+    """
     array = host.as_array("flatnonzero", x)
     return with_ndim(dispatch.call(FLATNONZERO, (array,), None, INT64), 1)
 
 
 @deferrable
-def argwhere(x: Any, /) -> Array:
-    """A row of indices for each non-zero element."""
+def argwhere(x: ArrayLike, /) -> Array:
+    """A matrix with a row of int64 indices for each non-zero element.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to test.
+
+    Notes
+    -----
+    {data_sized}
+    """
     return with_ndim(dispatch.call(ARGWHERE, (host.as_array("argwhere", x),), None, INT64), 2)
 
 
 @deferrable
-def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """How many elements are not zero."""
+def count_nonzero(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """Count the elements that are not zero, as int64.
+
+    Parameters
+    ----------
+    x : array_like
+        The values to test.
+    {axes}
+    {keepdims}
+    """
     array = host.as_array("count_nonzero", x)
     axes = geometry.as_axes("count_nonzero", axis, array.ndim)
     return reductions.sum(copying.astype(array, BOOL, copy=False), axes, keepdims=keepdims)
@@ -162,8 +209,35 @@ DIGITIZE = Op("digitize", _digitize, fills=True)
 
 
 @deferrable
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
-    """Where to insert each of `x2` into the sorted vector `x1`, or `x1[sorter]`."""
+def searchsorted(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    side: Literal["left", "right"] = "left",
+    sorter: ArrayLike | None = None,
+) -> Array:
+    """Find the int64 positions at which values could be inserted to keep a vector sorted.
+
+    Parameters
+    ----------
+    x1 : array_like
+        A vector in rising order, which is not checked.
+    x2 : array_like
+        The values to look up. The result has their shape.
+    side : {"left", "right"}
+        Whether a value goes before the elements that equal it, or after them.
+    sorter : array_like of int, optional
+        Indices that sort `x1`, if it is not sorted itself.
+
+    Notes
+    -----
+    {compared}
+
+    Examples
+    --------
+    >>> await aa.searchsorted([10, 20, 30], [20, 25]).tolist()
+    [1, 2]
+    """
     name = "searchsorted"
     if side not in ("left", "right"):
         raise ValueError(f"{name}: side must be 'left' or 'right', not {side!r}")
@@ -179,8 +253,30 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
 
 
 @deferrable
-def digitize(x: Any, /, bins: Any, right: bool = False) -> Array:
-    """The bin of each element, between edges that rise or fall. `right` closes the right ends."""
+def digitize(x: ArrayLike, /, bins: ArrayLike, right: bool = False) -> Array:
+    """The int64 number of the bin that each value falls in.
+
+    With rising edges, a value below the first gets 0, and one above the last gets ``len(bins)``.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    bins : array_like
+        A vector of edges, which rise or fall.
+    right : bool
+        Whether a bin includes its greater edge, and not its lesser one.
+
+    Raises
+    ------
+    ValueError
+        If the edges are out of order: at the wait if they are an `Array`, and otherwise at the
+        call.
+
+    Notes
+    -----
+    {compared}
+    """
     values, edges, common = comparable("digitize", x, bins)
     for operand in (values, edges):
         dtypes.require_kind("digitize", operand.dtype, "biuf")
@@ -223,8 +319,38 @@ BINCOUNT = Op(
 
 
 @deferrable
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
-    """How often each of 0, 1, 2 and so on occurs in `x`, or the sum of its `weights`."""
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
+    """Count how often each of 0, 1, 2 and so on occurs.
+
+    Parameters
+    ----------
+    x : array_like of int
+        A vector of integers that are not negative.
+    weights : array_like, optional
+        What each element adds to its count, in place of 1. They are added in float64.
+    minlength : int
+        The least length of the result.
+
+    Returns
+    -------
+    Array
+        The int64 counts, up to that of the greatest value. Floating weights give their own dtype.
+        Others give float64, as all do with ``types="numpy"``.
+
+    Raises
+    ------
+    ValueError
+        If a value is negative: at the wait if `x` is an `Array`, and otherwise at the call.
+
+    Notes
+    -----
+    {data_sized}
+
+    Examples
+    --------
+    >>> await aa.bincount([2, 0, 2]).tolist()
+    [1, 0, 2]
+    """
     name = "bincount"
     minlength = geometry.as_integer(name, "minlength", minlength)
     if minlength < 0:
@@ -256,8 +382,26 @@ def _unravel_index(backend: Backend, flat: Buffer, *, lengths: Shape, step: int)
 UNRAVEL_INDEX = Op("unravel_index", _unravel_index, cost=32)
 
 
-def unravel_index(indices: Any, /, shape: Any, order: str = "C") -> tuple[Array, ...]:
-    """For each axis of `shape`, the coordinates of positions in the flattened array."""
+def unravel_index(
+    indices: ArrayLike, /, shape: ShapeLike, order: Literal["C", "F"] = "C"
+) -> tuple[Array, ...]:
+    """Turn positions in a flattened array into int64 coordinates, with an array for each axis.
+
+    Parameters
+    ----------
+    indices : array_like of int
+        The positions.
+    shape : int or tuple of int
+        The shape of the array, with one axis or more.
+    order : {"C", "F"}
+        Whether it was flattened in row-major or in column-major order.
+
+    Raises
+    ------
+    ValueError
+        If a position is out of range: at the wait if it is in an `Array`, and otherwise at the
+        call.
+    """
     name = "unravel_index"
     if order not in ("C", "F"):
         raise ValueError(f"{name}: order must be 'C' or 'F', not {order!r}")

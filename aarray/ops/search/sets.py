@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from aarray.ops.search import searching, sorting
 
 if TYPE_CHECKING:
     from aarray.array import Array
+    from aarray.core.types import ArrayLike
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -86,7 +87,7 @@ def _unique_grad(
 ) -> Array:
     """Equal elements share the gradient."""
     g = composing.widened(g[0] if isinstance(g, list) else g)
-    _, groups, counts = unique(x, False, True, True, axis, equal_nan=equal_nan)
+    groups, counts = unique(x, False, True, True, axis, equal_nan=equal_nan)[1:]
     sizes = aa.take(counts, groups)
     if axis is not None:
         sizes = aa.reshape(sizes, (x.shape[axis], *[1] * (x.ndim - axis - 1)))
@@ -115,32 +116,107 @@ def _distinct(
 
 
 @deferrable
-def unique_values(x: Any, /) -> Array:
-    """The distinct elements, sorted. Every NaN is distinct."""
+def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct elements, as a sorted vector. Every NaN is distinct.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, of any shape.
+
+    Notes
+    -----
+    {data_sized}
+    """
     return _distinct("unique_values", x, ())[0]
 
 
 @deferrable_with(lambda _: UniqueCounts)
-def unique_counts(x: Any, /) -> UniqueCounts:
-    """`unique_values`, and how often each occurs."""
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
+    """The distinct elements, and how often each occurs.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, of any shape. Every NaN is distinct.
+
+    Returns
+    -------
+    values, counts : Array
+        A named tuple of the sorted elements and their int64 counts.
+
+    Notes
+    -----
+    {data_sized}
+
+    Examples
+    --------
+    >>> values, counts = aa.unique_counts([2, 0, 2, 1, 2])
+    >>> await values.tolist(), await counts.tolist()
+    ([0, 1, 2], [1, 1, 3])
+    """
     return UniqueCounts(*_distinct("unique_counts", x, ("counts",)))
 
 
 @deferrable_with(lambda _: UniqueInverse)
-def unique_inverse(x: Any, /) -> UniqueInverse:
-    """`unique_values`, and the indices into them that rebuild `x`."""
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
+    """The distinct elements, and the indices into them that rebuild the array.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, of any shape. Every NaN is distinct.
+
+    Returns
+    -------
+    values, inverse_indices : Array
+        A named tuple, in which `values` is sorted and ``values[inverse_indices]`` equals `x`. The
+        indices are int64, and their shape, which is that of `x`, is known at the call.
+
+    Notes
+    -----
+    {data_sized}
+    """
     return UniqueInverse(*_distinct("unique_inverse", x, ("inverse",)))
 
 
 @deferrable_with(lambda _: UniqueAll)
-def unique_all(x: Any, /) -> UniqueAll:
-    """`unique_values`, where each first occurs, the indices that rebuild `x`, and the counts."""
+def unique_all(x: ArrayLike, /) -> UniqueAll:
+    """The distinct elements, with their first positions, the inverse indices and the counts.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, of any shape. Every NaN is distinct.
+
+    Returns
+    -------
+    values, indices, inverse_indices, counts : Array
+        A named tuple. `indices` says where each value first occurs in the flattened array. The
+        others are as in `unique_inverse` and `unique_counts`.
+
+    Notes
+    -----
+    {data_sized}
+    """
     return UniqueAll(*_distinct("unique_all", x, ("indices", "inverse", "counts")))
 
 
-@deferrable_with(lambda given: 1 + sum(bool(given[name]) for name in given if "return_" in name))
+@overload
 def unique(
-    x: Any,
+    x: ArrayLike,
+    /,
+    return_index: Literal[False] = False,
+    return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Array: ...
+@overload
+def unique(
+    x: ArrayLike,
     /,
     return_index: bool = False,
     return_inverse: bool = False,
@@ -149,10 +225,51 @@ def unique(
     *,
     equal_nan: bool = True,
     sorted: bool = True,
-) -> Any:
-    """The distinct elements, or slices along `axis`, as in NumPy. With extras, a tuple.
+) -> tuple[Array, ...] | Any: ...
+@deferrable_with(lambda given: 1 + sum(bool(given[name]) for name in given if "return_" in name))
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Array | tuple[Array, ...]:
+    """The distinct elements, or the distinct slices along an axis, in sorted order.
 
-    `sorted=False` allows any order, and sorted is the one that it gets.
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    return_index : bool
+        Whether to give the position at which each first occurs.
+    return_inverse : bool
+        Whether to give the indices into the result that rebuild `x`.
+    return_counts : bool
+        Whether to give how often each occurs.
+    axis : int, optional
+        Compare whole slices along this axis, such as rows for 0. By default, `x` is flattened.
+    equal_nan : bool
+        Whether all NaNs count as one element. Slices that hold a NaN are always distinct.
+    sorted : bool
+        Accepted as in NumPy. The result is sorted either way.
+
+    Returns
+    -------
+    Array or tuple of Array
+        The distinct values. If more is asked for, a tuple in which those int64 arrays follow.
+
+    Notes
+    -----
+    {data_sized}
+
+    Examples
+    --------
+    >>> await aa.unique([[1, 2], [0, 5], [1, 2]], axis=0).tolist()
+    [[0, 5], [1, 2]]
     """
     asked = {"indices": return_index, "inverse": return_inverse, "counts": return_counts}
     extras = tuple(extra for extra, is_wanted in asked.items() if is_wanted)
@@ -192,17 +309,37 @@ ISIN = Op("isin", _isin, fills=True)
 
 @deferrable
 def isin(
-    x1: Any,
+    x1: ArrayLike,
     /,
-    test_elements: Any,
+    test_elements: ArrayLike,
     assume_unique: bool = False,
     invert: bool = False,
     *,
-    kind: str | None = None,
+    kind: None = None,
 ) -> Array:
-    """Whether each element equals one of `test_elements`. NaN equals nothing.
+    """Whether each element equals one of a set of values.
 
-    The answer is right whether or not `assume_unique` holds.
+    Parameters
+    ----------
+    x1 : array_like
+        The elements to test. The result has their shape. NaN equals nothing.
+    test_elements : array_like
+        The values to look for, of any shape.
+    assume_unique : bool
+        Accepted as in NumPy. The answer is right whether or not it holds.
+    invert : bool
+        Whether to give the opposite answer.
+    kind : None
+        NumPy's choice of method. aarray makes its own, so any other value is a NotImplementedError.
+
+    Notes
+    -----
+    {compared}
+
+    Examples
+    --------
+    >>> await aa.isin([1, 2, 3], [3, 1]).tolist()
+    [True, False, True]
     """
     if kind is not None:
         raise NotImplementedError(f"isin: chooses its own method, so kind cannot be {kind!r}")
