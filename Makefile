@@ -43,6 +43,8 @@ soak: $(VENV)/.test
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits_demo.py
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE DIGITS_FEATURES=65536 \
+		$(BIN)/python examples/digits_comparison.py
 
 # These two variables pin OpenBLAS to an older, slower kernel, which would flatter aarray.
 bench: $(VENV)/.$(BENCH)

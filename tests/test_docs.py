@@ -7,15 +7,11 @@ import re
 
 import pytest
 
-from tests.support.docs import examples
-from tests.support.paths import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.support.docs import PAGES, examples
 
 #: The optional packages that a page's examples use.
 NEEDS = {
     "images.md": ["PIL"],
-    "other-libraries.md": ["PIL"],
     "serving.md": ["fastapi", "httpx"],
     "watching.md": ["prometheus_client"],
 }

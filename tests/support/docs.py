@@ -2,6 +2,10 @@
 
 import re
 
+from tests.support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
 
 def examples(page):
     """A page's Python blocks, each padded so that a traceback gives its line in the page."""
