@@ -25,11 +25,11 @@ PATIENCE = 30  # Seconds for the server to start, or to answer one request.
 
 
 @contextlib.contextmanager
-def running_server() -> Iterator[str]:
-    """Run the server on a free port for as long as the block lasts, and give its URL."""
+def running_server(*app: str) -> Iterator[str]:
+    """Run uvicorn's `app` on a free port for as long as the block lasts, and give its URL."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "uvicorn", "digits_server:app", "--log-level=warning"]
+    command = [sys.executable, "-m", "uvicorn", *app, "--log-level=warning"]
     # One process, whatever WEB_CONCURRENCY says: each would have weights of its own.
     command += [f"--host={HOST}", f"--port={port}", "--workers=1"]
     server = subprocess.Popen([*command, f"--app-dir={Path(__file__).parent}"])
@@ -131,7 +131,7 @@ async def drive(url: str) -> None:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So `kill` stops the server too.
     try:
-        with running_server() as url:
+        with running_server("digits_server:app") as url:
             asyncio.run(drive(url))
     except KeyboardInterrupt:
         sys.exit("Interrupted.")

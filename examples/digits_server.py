@@ -5,8 +5,10 @@
 Every request shares one array of weights, and aarray puts their reads and writes in order.
 """
 
+import itertools
 import math
-from typing import Annotated, TypeVar
+import os
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import uvicorn
@@ -19,10 +21,16 @@ from starlette.routing import Route
 
 import aarray as aa
 
-PIXELS, FEATURES, CLASSES = 64, 4096, 10
+PIXELS, CLASSES = 64, 10
+FEATURES = int(os.environ.get("DIGITS_FEATURES", 4096))
 LEARNING_RATE = 16.0
 MAX_IMAGES = 256
 MAX_BODY_BYTES = 512 * 1024
+MAX_BATCH, BATCHES_AT_ONCE = 32, 2
+
+# Each of these measured faster here. BLAS's own threads fight the workers for the cores, Numba has
+# no loop for a cosine, and the loop, which parses JSON, gains from keeping the GIL for longer.
+aa.configure(blas_threads=1, jit=False, switch_interval=0)
 
 # The model: fixed random cosine features, which approximate a Gaussian kernel, then softmax.
 
@@ -84,12 +92,25 @@ async def parse(request: Request, schema: type[Body]) -> Body:
 # The routes.
 
 
-async def predict(request: Request) -> Response:
-    question = await parse(request, Question)
-    features = await features_of(aa.asarray(question.images))
+@aa.serve.batched(
+    as_list=True, max_size=MAX_BATCH, max_total=MAX_IMAGES, size_of=len, concurrency=BATCHES_AT_ONCE
+)
+async def classify(questions: list[list[Image]]) -> list[dict[str, Any]]:
+    """Answer the requests that are waiting, with one pass over the model."""
+    # Awaited first, so that a large batch holds the weights for one small product only.
+    features = await features_of(aa.asarray([image for images in questions for image in images]))
     # With no await between them, the version is that of the weights which are read.
     scores, version = features @ weights, weights.version
-    return JSONResponse({"labels": await aa.argmax(scores, axis=1).tolist(), "version": version})
+    labels = iter(await aa.argmax(scores, axis=1).tolist())
+    return [
+        {"labels": list(itertools.islice(labels, len(images))), "version": version}
+        for images in questions
+    ]
+
+
+async def predict(request: Request) -> Response:
+    question = await parse(request, Question)
+    return JSONResponse(await classify(question.images))
 
 
 async def learn(request: Request) -> Response:
@@ -104,12 +125,20 @@ async def learn(request: Request) -> Response:
     return JSONResponse({"version": version})
 
 
+async def health(request: Request) -> Response:
+    return PlainTextResponse("ok")
+
+
 async def overloaded(request: Request, error: Exception) -> Response:
     return PlainTextResponse("The server is overloaded", 503, {"Retry-After": "1"})
 
 
 app = Starlette(
-    routes=[Route("/predict", predict, methods=["POST"]), Route("/learn", learn, methods=["POST"])],
+    routes=[
+        Route("/predict", predict, methods=["POST"]),
+        Route("/learn", learn, methods=["POST"]),
+        Route("/health", health),
+    ],
     exception_handlers={aa.OverloadedError: overloaded},
     max_body_size=MAX_BODY_BYTES,
 )

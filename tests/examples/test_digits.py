@@ -9,6 +9,7 @@ import sys
 import threading
 
 import httpx
+import numpy as np
 import pytest
 
 import aarray as aa
@@ -33,6 +34,16 @@ async def test_a_prediction_sees_the_lessons_before_it(client):
     assert (await client.post("/learn", json=LESSON)).json() == {"version": 1}
     answer = await client.post("/predict", json={"images": [IMAGE, IMAGE]})
     assert answer.json() == {"labels": [7, 7], "version": 1}
+
+
+async def test_requests_that_share_a_batch_get_their_own_labels(server, client):
+    images = {3: [0] * 64, 7: [16] * 64}
+    await client.post("/learn", json={"images": list(images.values()), "labels": list(images)})
+    wanted = [[3], [7, 7, 3], [7], [3, 7]]
+    before = aa.stats()["batches"]
+    answers = await asyncio.gather(*(server["classify"]([images[n] for n in w]) for w in wanted))
+    assert answers == [{"labels": labels, "version": 1} for labels in wanted]
+    assert aa.stats()["batches"] - before < len(wanted)
 
 
 async def test_no_concurrent_step_is_lost(server, client):
@@ -99,3 +110,24 @@ def test_the_demo_reaches_97_percent():
     report = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
     assert float(re.search(r"Held-out accuracy: ([\d.]+)%", report)[1]) >= 97
     assert re.search(r"/learn +\d+ +\d+", report) and re.search(r"/predict +\d+ +\d+", report)
+
+
+def test_the_comparison_gets_right_answers_from_every_server():
+    command = [sys.executable, str(EXAMPLES / "digits_comparison.py"), "--requests=20"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rows = re.findall(r"^(.+?) +\d+ +\d+-\d+ +[\d.]+ +[\d.]+ +(\d+)$", report, re.MULTILINE)
+    assert [wrong for _, wrong in rows] == ["0"] * 4
+    assert rows[-1][0].startswith("aarray")
+
+
+def test_the_comparison_notices_wrong_answers(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    comparison = runpy.run_path(str(EXAMPLES / "digits_comparison.py"))
+    lesson, question = (
+        comparison["Job"](route, np.array([0]), b"") for route in ("/learn", "/predict")
+    )
+    scores_at = [np.array([[1.0, 0.0]]), np.array([[0.0, 1.0]])]
+    right = [(lesson, {"version": 1}), (question, {"labels": [1], "version": 1})]
+    assert comparison["count_wrong"](right, scores_at) == 0
+    lost_step, stale = (lesson, {"version": 1}), (question, {"labels": [0], "version": 1})
+    assert comparison["count_wrong"]([*right, lost_step, stale], scores_at) == 2
