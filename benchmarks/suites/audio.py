@@ -1,4 +1,10 @@
-"""The audio example under WebSocket clients, beside the same service on NumPy in `to_thread`."""
+"""The audio example under WebSocket clients, beside the same service on NumPy in `to_thread`.
+
+From another process, 200 clients send frames as fast as they are answered, while one more socket
+sends pings. Every answer is checked, and so is the shared spectrum. The peer runs the example's own
+NumPy and SciPy code, with a lock around the shared update. It has one thread, or one for each
+processor, whichever is faster.
+"""
 
 import asyncio
 import itertools

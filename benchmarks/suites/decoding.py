@@ -2,6 +2,18 @@
 
 `transformers` needs an older `tokenizers` than the other suites do, so `make bench-decoding` runs
 this one in an environment of its own. `TORCHDYNAMO_DISABLE=1` saves the minutes of `torch.compile`.
+
+Each contender has a process to itself and is fed the same text, and their logits are compared.
+
+- Decoding is the steps that follow a prompt of 128 tokens, up to position 256. Each step's best
+  token is read before the next step starts.
+- `transformers` makes bare forward passes in float32 and bfloat16, both eager and compiled with a
+  static cache. The fastest of the four counts.
+- llama.cpp is `llama-bench`, if it is on the path, with Q8_0 weights over the same positions, with
+  or without flash attention, whichever is faster.
+- Perplexity is over 2,048 tokens of Python's language reference, decoded singly in eight rows.
+- Memory is what loading, a prompt and decoding one sequence add to a fresh process that has
+  imported aarray and Numba.
 """
 
 import asyncio
