@@ -732,6 +732,30 @@ class Array(Handle):
         dl_device: tuple[Any, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        """Export the array's own memory, as other libraries' ``from_dlpack`` functions ask it to.
+
+        It blocks until earlier writes have ended, and raises their failure. From then on, writes
+        to the array are neither dropped nor fused.
+
+        Parameters
+        ----------
+        stream, max_version, dl_device
+            As in the array API standard. Every CPU device is ``(1, 0)`` to DLPack.
+        copy : bool, optional
+            True always copies. False raises `BufferError` where a copy is needed.
+
+        Notes
+        -----
+        An array is copied for a consumer that could not take it as it is:
+
+        - if it is read-only, for one that predates DLPack 1, as JAX 0.10 does;
+        - if it has negative strides, for PyTorch, which would abort the process;
+        - if it has gaps, repeats or negative strides, for JAX;
+        - if its strides are not whole elements, for any.
+
+        bfloat16 is shared with PyTorch and JAX, both ways. A buffer of 128 KiB or more is aligned
+        to 64 bytes. JAX may copy a smaller one, or a view that starts part-way, to align it.
+        """
         remedy = 'Export x.tostype("default"), or x.data and x.indices.'
         storage.require_dense("__dlpack__", self._chunk, remedy, BufferError)
         return dlpack.export(self, stream, max_version, dl_device, copy)

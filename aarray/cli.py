@@ -28,6 +28,16 @@ PROGRESS_BYTES = 50_000_000
 _PACKAGES = ("numpy", "scipy", "ml_dtypes", "pillow")
 _MAX_COLUMN = 60
 
+_INSPECT_HELP = """List the names, shapes, dtypes, storage types and stored sizes of a file's
+members, and its metadata. Control characters are shown as escapes. The JSON is an object with
+format, nbytes, arrays and metadata. Each array has name, which is null in a list, shape, dtype,
+stype and nbytes. For a member that cannot be loaded, stype is null, and so are shape and dtype if
+it records none."""
+_CONVERT_HELP = """Load a file or a sharded checkpoint, and save it as one file. For safetensors, a
+list's arrays are named arr_0 and so on, and a lone array is named after SOURCE. For npy, the file's
+only array is taken. Metadata is kept if both files are safetensors. Standard error says when it is
+left out and when float8 is written as bfloat16, and shows progress from 50 MB on."""
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -38,11 +48,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="aarray", description="Look into files of arrays, and convert them.")
     parser.add_argument("--version", action="version", version=f"aarray {aa.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    command = commands.add_parser("inspect", help="list the arrays in a file or a checkpoint")
+    command = commands.add_parser(
+        "inspect", help="list the arrays in a file or a checkpoint", description=_INSPECT_HELP
+    )
     command.add_argument("file", metavar="FILE")
     command.add_argument("--json", action="store_true", help="print JSON")
     command.set_defaults(run=_inspect)
-    command = commands.add_parser("convert", help="rewrite a file in another format")
+    command = commands.add_parser(
+        "convert", help="rewrite a file in another format", description=_CONVERT_HELP
+    )
     command.add_argument("source", metavar="SOURCE")
     command.add_argument("target", metavar="TARGET")
     command.add_argument("--format", choices=formats.WRITERS, help="by default, TARGET's suffix")

@@ -32,7 +32,8 @@ def entry(module, name):
     if inspect.isclass(thing := getattr(module, name)):
         if issubclass(thing, Exception):
             return f".. autoexception:: {name}\n   :show-inheritance:\n"
-        return f".. autoclass:: {name}\n   :members:\n   :inherited-members: object, tuple\n"
+        text = f".. autoclass:: {name}\n   :members:\n   :inherited-members: object, tuple\n"
+        return text + ("   :special-members: __dlpack__\n" if thing is aa.Array else "")
     return f".. autofunction:: {name}\n"
 
 

@@ -1,4 +1,8 @@
-"""The pickle of an array. It is a saved format: `rebuild` keeps its path and its arguments."""
+"""The pickle of an array. It is a saved format: `rebuild` keeps its path and its arguments.
+
+A pickle is one call of `rebuild`, with the dtype's name, the shape, the row-major little-endian
+bytes and the device.
+"""
 
 from __future__ import annotations
 
