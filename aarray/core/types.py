@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, SupportsIndex, TypeAlias
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -25,3 +25,5 @@ DTypeLike: TypeAlias = "npt.DTypeLike"
 Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 #: A length, or a length for each axis.
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+#: What becomes of `out`: it is overwritten, added to, or left alone.
+Req: TypeAlias = Literal["write", "add", "null"]

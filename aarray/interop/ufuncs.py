@@ -16,7 +16,7 @@ from aarray.core.handle import is_array, known_shape
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike, Axis, DTypeLike
+    from aarray.core.types import ArrayLike, Axis, DTypeLike, Req
 
     class Unary(Protocol):
         __name__: str
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
             /,
             out: Array | None = None,
             *,
-            req: str = "write",
+            req: Req = "write",
             where: ArrayLike = True,
             dtype: DTypeLike | None = None,
         ) -> Array: ...
@@ -72,7 +72,7 @@ class Binary:
             /,
             out: Array | None = None,
             *,
-            req: str = "write",
+            req: Req = "write",
             where: ArrayLike = True,
             dtype: DTypeLike | None = None,
         ) -> Array: ...
@@ -243,7 +243,7 @@ def unary(function: Callable[..., Array]) -> Unary:
         /,
         out: Array | None = None,
         *,
-        req: str = "write",
+        req: Req = "write",
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
     ) -> Array:
@@ -263,7 +263,7 @@ def binary(function: Callable[..., Array]) -> Binary:
         /,
         out: Array | None = None,
         *,
-        req: str = "write",
+        req: Req = "write",
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
     ) -> Array:

@@ -33,7 +33,7 @@ from aarray.ops.elementwise.typing_rules import (
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike
+    from aarray.core.types import ArrayLike, Req
 
 __all__ = [
     "abs",
@@ -334,7 +334,7 @@ CLIP_ABOVE = Elementwise(
 
 
 @ufuncs.binary
-def add(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def add(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Add element by element, as ``x1 + x2`` does.
 
     Like every elementwise function, it queues its work and returns at once, and it fuses with the
@@ -379,7 +379,7 @@ def add(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str =
 
 @ufuncs.binary
 def subtract(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Subtract `x2` from `x1`, as ``x1 - x2`` does.
 
@@ -392,7 +392,7 @@ def subtract(
 
 @ufuncs.binary
 def multiply(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Multiply element by element, as ``x1 * x2`` does.
 
@@ -403,7 +403,7 @@ def multiply(
 
 @ufuncs.binary
 def divide(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Divide `x1` by `x2`, as ``x1 / x2`` does.
 
@@ -421,7 +421,7 @@ def divide(
 
 @ufuncs.binary
 def floor_divide(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Divide and round down, as ``x1 // x2`` does.
 
@@ -432,7 +432,7 @@ def floor_divide(
 
 @ufuncs.binary
 def remainder(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The remainder of `floor_divide`, as ``x1 % x2`` gives it.
 
@@ -449,7 +449,7 @@ def remainder(
 
 
 @ufuncs.unary
-def negative(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def negative(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Change the sign of each element, as ``-x`` does.
 
     {unary}
@@ -458,7 +458,7 @@ def negative(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -
 
 
 @ufuncs.unary
-def positive(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def positive(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Copy each element, as ``+x`` does.
 
     {unary}
@@ -467,7 +467,7 @@ def positive(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -
 
 
 @ufuncs.unary
-def abs(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def abs(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The magnitude of each element, which is real for a complex number too.
 
     {unary}
@@ -476,7 +476,7 @@ def abs(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def sign(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def sign(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The sign of each element: -1, 0 or 1.
 
     NaN stays NaN. A complex number other than zero gives ``x / abs(x)``.
@@ -487,7 +487,7 @@ def sign(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def square(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def square(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Each element times itself.
 
     {unary}
@@ -495,7 +495,7 @@ def square(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> 
     return elementwise(SQUARE, (x,), out, req)
 
 
-def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """One divided by the square root of each element.
 
     Parameters
@@ -508,7 +508,7 @@ def rsqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def sqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def sqrt(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The square root of each element.
 
     That of a negative real number is NaN. Integers give the default float.
@@ -519,7 +519,7 @@ def sqrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def reciprocal(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def reciprocal(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """One divided by each element.
 
     Integers give the default float. With ``types="numpy"`` they give integers, as in NumPy.
@@ -531,7 +531,7 @@ def reciprocal(x: ArrayLike, /, out: Array | None = None, *, req: str = "write")
 
 @ufuncs.binary
 def maximum(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The greater of each pair of elements, or NaN if either is NaN.
 
@@ -549,7 +549,7 @@ def maximum(
 
 @ufuncs.binary
 def minimum(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The lesser of each pair of elements, or NaN if either is NaN.
 
@@ -562,7 +562,7 @@ def minimum(
 
 @ufuncs.binary
 def copysign(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The magnitude of `x1`, with the sign of `x2`.
 
@@ -575,7 +575,7 @@ def copysign(
 
 @ufuncs.binary
 def nextafter(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The float that follows `x1` in the direction of `x2`. It has no gradient.
 
@@ -585,7 +585,7 @@ def nextafter(
 
 
 @ufuncs.unary
-def ceil(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def ceil(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Round each element up to a whole number. The dtype stays.
 
     {unary}
@@ -594,7 +594,7 @@ def ceil(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def floor(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def floor(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Round each element down to a whole number. The dtype stays.
 
     {unary}
@@ -603,7 +603,7 @@ def floor(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def trunc(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def trunc(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Round each element towards zero, to a whole number. The dtype stays.
 
     {unary}
@@ -612,7 +612,7 @@ def trunc(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def conj(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def conj(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The complex conjugate of each element.
 
     {unary}
@@ -620,7 +620,7 @@ def conj(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
     return elementwise(CONJ, (x,), out, req)
 
 
-def real(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def real(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The real part of each element, as a new array.
 
     Parameters
@@ -640,7 +640,7 @@ def real(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
     return elementwise(REAL, (x,), out, req)
 
 
-def imag(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def imag(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The imaginary part of each element, as a new array.
 
     Parameters
@@ -662,7 +662,7 @@ def imag(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 @ufuncs.binary
 @deferrable
-def pow(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def pow(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Raise `x1` to the power `x2`, as ``x1 ** x2`` does.
 
     {binary}
@@ -696,7 +696,7 @@ ROUND_TO = Elementwise("round to decimals", _round_to, _round_to_typing, CONSTAN
 
 @deferrable
 def round(
-    x: ArrayLike, /, decimals: int = 0, out: Array | None = None, *, req: str = "write"
+    x: ArrayLike, /, decimals: int = 0, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Round each element to a number of decimal places, and a half to the even neighbour.
 
@@ -719,7 +719,7 @@ def round(
 
 
 @ufuncs.unary
-def rint(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def rint(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Round each element to the nearest whole number, and a half to the even one.
 
     Integers give the default float.
@@ -730,7 +730,7 @@ def rint(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def cbrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def cbrt(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The real cube root of each element.
 
     Integers give the default float.
@@ -741,7 +741,7 @@ def cbrt(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.binary
-def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The remainder of a division that rounds towards zero.
 
     It has the sign of `x1`, unlike that of `remainder`.
@@ -757,7 +757,7 @@ def fmod(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str 
 
 
 @ufuncs.binary
-def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The greater of each pair of elements. A number is preferred to NaN.
 
     {binary}
@@ -766,7 +766,7 @@ def fmax(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str 
 
 
 @ufuncs.binary
-def fmin(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def fmin(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The lesser of each pair of elements. A number is preferred to NaN.
 
     {binary}
@@ -782,7 +782,7 @@ def clip(
     max: ArrayLike | None = None,
     out: Array | None = None,
     *,
-    req: str = "write",
+    req: Req = "write",
     a_min: ArrayLike | None = None,
     a_max: ArrayLike | None = None,
 ) -> Array:

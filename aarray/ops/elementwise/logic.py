@@ -34,7 +34,7 @@ from aarray.ops.elementwise.typing_rules import (
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike
+    from aarray.core.types import ArrayLike, Req
 
 __all__ = [
     "allclose",
@@ -134,7 +134,7 @@ WHERE = Elementwise(
 
 @ufuncs.binary
 def equal(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether each pair of elements is equal, as ``x1 == x2`` gives it.
 
@@ -152,7 +152,7 @@ def equal(
 
 @ufuncs.binary
 def not_equal(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether each pair of elements differs, as ``x1 != x2`` gives it.
 
@@ -164,7 +164,7 @@ def not_equal(
 
 
 @ufuncs.binary
-def less(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def less(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether ``x1 < x2``, for each pair of elements.
 
     {binary}
@@ -174,7 +174,7 @@ def less(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str 
 
 @ufuncs.binary
 def less_equal(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether ``x1 <= x2``, for each pair of elements.
 
@@ -185,7 +185,7 @@ def less_equal(
 
 @ufuncs.binary
 def greater(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether ``x1 > x2``, for each pair of elements.
 
@@ -196,7 +196,7 @@ def greater(
 
 @ufuncs.binary
 def greater_equal(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether ``x1 >= x2``, for each pair of elements.
 
@@ -207,7 +207,7 @@ def greater_equal(
 
 @ufuncs.binary
 def logical_and(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether both elements of each pair are non-zero.
 
@@ -223,7 +223,7 @@ def logical_and(
 
 @ufuncs.binary
 def logical_or(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether either element of each pair is non-zero.
 
@@ -234,7 +234,7 @@ def logical_or(
 
 @ufuncs.binary
 def logical_xor(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Whether exactly one element of each pair is non-zero.
 
@@ -244,7 +244,7 @@ def logical_xor(
 
 
 @ufuncs.unary
-def logical_not(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def logical_not(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether each element is zero.
 
     {unary}
@@ -254,7 +254,7 @@ def logical_not(x: ArrayLike, /, out: Array | None = None, *, req: str = "write"
 
 @ufuncs.binary
 def bitwise_and(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The bits that are set in both integers or bools, as ``x1 & x2`` gives them.
 
@@ -270,7 +270,7 @@ def bitwise_and(
 
 @ufuncs.binary
 def bitwise_or(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The bits that are set in either integer or bool, as ``x1 | x2`` gives them.
 
@@ -281,7 +281,7 @@ def bitwise_or(
 
 @ufuncs.binary
 def bitwise_xor(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The bits in which two integers or bools differ, as ``x1 ^ x2`` gives them.
 
@@ -291,7 +291,7 @@ def bitwise_xor(
 
 
 @ufuncs.unary
-def bitwise_invert(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def bitwise_invert(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Flip every bit of each integer, or negate each bool, as ``~x`` does.
 
     {unary}
@@ -301,7 +301,7 @@ def bitwise_invert(x: ArrayLike, /, out: Array | None = None, *, req: str = "wri
 
 @ufuncs.binary
 def bitwise_left_shift(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Shift the integers `x1` left by `x2` bits, as ``x1 << x2`` does.
 
@@ -312,7 +312,7 @@ def bitwise_left_shift(
 
 @ufuncs.binary
 def bitwise_right_shift(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Shift the integers `x1` right by `x2` bits, as ``x1 >> x2`` does. The sign stays.
 
@@ -322,7 +322,7 @@ def bitwise_right_shift(
 
 
 @ufuncs.unary
-def isnan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def isnan(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether each element is NaN.
 
     {unary}
@@ -331,7 +331,7 @@ def isnan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def isinf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def isinf(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether each element is an infinity, of either sign.
 
     {unary}
@@ -340,7 +340,7 @@ def isinf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def isfinite(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def isfinite(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether each element is neither NaN nor an infinity.
 
     {unary}
@@ -354,7 +354,7 @@ def isfinite(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -
 
 
 @ufuncs.unary
-def signbit(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def signbit(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Whether each element has its sign bit set, as negative numbers and -0.0 have.
 
     {unary}
@@ -372,7 +372,7 @@ def where(
     /,
     *,
     out: Array | None = None,
-    req: str = "write",
+    req: Req = "write",
 ) -> Array: ...
 @deferrable_with(lambda given: given["x1"] is not None)
 def where(
@@ -382,7 +382,7 @@ def where(
     /,
     *,
     out: Array | None = None,
-    req: str = "write",
+    req: Req = "write",
 ) -> Array | tuple[Array, ...]:
     """Choose each element from `x1` where `condition` is true, and from `x2` elsewhere.
 
@@ -419,7 +419,7 @@ def where(
 
 @deferrable
 def compare(
-    op: Elementwise, operands: tuple[Any, Any], out: Array | None = None, req: str = "write"
+    op: Elementwise, operands: tuple[Any, Any], out: Array | None = None, req: Req = "write"
 ) -> Array:
     """A comparison, which is also right for a Python integer that the array cannot hold."""
     try:

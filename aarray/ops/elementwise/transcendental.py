@@ -19,7 +19,7 @@ from aarray.ops.elementwise.typing_rules import ALL, ORDERED, floating
 
 if TYPE_CHECKING:
     from aarray.array import Array
-    from aarray.core.types import ArrayLike
+    from aarray.core.types import ArrayLike, Req
 
 __all__ = [
     "acos",
@@ -50,7 +50,7 @@ __all__ = [
 ]
 
 
-def erf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def erf(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The error function of each element.
 
     Parameters
@@ -63,7 +63,7 @@ def erf(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def exp(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def exp(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Raise e to the power of each element.
 
     Integers give the default float.
@@ -80,7 +80,7 @@ def exp(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 @ufuncs.unary
 @deferrable
-def expm1(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def expm1(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Compute ``exp(x) - 1``, without the loss of digits near zero.
 
     Integers give the default float.
@@ -91,7 +91,7 @@ def expm1(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def log(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def log(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The natural logarithm of each element.
 
     That of zero is minus infinity, and that of a negative real number is NaN. Integers give the
@@ -103,7 +103,7 @@ def log(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def log1p(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def log1p(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Compute ``log(1 + x)``, without the loss of digits near zero.
 
     Integers give the default float.
@@ -114,7 +114,7 @@ def log1p(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def log2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def log2(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The logarithm to base 2 of each element.
 
     Integers give the default float.
@@ -130,7 +130,7 @@ def log2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def log10(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def log10(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The logarithm to base 10 of each element.
 
     Integers give the default float.
@@ -142,7 +142,7 @@ def log10(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 @ufuncs.binary
 def logaddexp(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Compute ``log(exp(x1) + exp(x2))``, without overflow.
 
@@ -159,7 +159,7 @@ def logaddexp(
 
 
 @ufuncs.unary
-def sin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def sin(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The sine of each angle, which is in radians.
 
     Integers give the default float.
@@ -170,7 +170,7 @@ def sin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def cos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def cos(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The cosine of each angle, which is in radians.
 
     Integers give the default float.
@@ -181,7 +181,7 @@ def cos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def tan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def tan(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The tangent of each angle, which is in radians.
 
     Integers give the default float.
@@ -192,7 +192,7 @@ def tan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Arr
 
 
 @ufuncs.unary
-def asin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def asin(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse sine of each element, in radians from -pi/2 to pi/2.
 
     A real number outside -1 to 1 gives NaN. Integers give the default float.
@@ -203,7 +203,7 @@ def asin(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def acos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def acos(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse cosine of each element, in radians from 0 to pi.
 
     A real number outside -1 to 1 gives NaN. Integers give the default float.
@@ -214,7 +214,7 @@ def acos(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def atan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def atan(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse tangent of each element, in radians from -pi/2 to pi/2.
 
     Integers give the default float.
@@ -226,7 +226,7 @@ def atan(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 @ufuncs.binary
 def atan2(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """The angle of the point whose y is `x1` and whose x is `x2`, in radians from -pi to pi.
 
@@ -239,7 +239,7 @@ def atan2(
 
 @ufuncs.binary
 def hypot(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: str = "write"
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, req: Req = "write"
 ) -> Array:
     """Compute ``sqrt(x1**2 + x2**2)``, without overflow in the squares.
 
@@ -256,7 +256,7 @@ def hypot(
 
 
 @ufuncs.unary
-def sinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def sinh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The hyperbolic sine of each element.
 
     Integers give the default float.
@@ -267,7 +267,7 @@ def sinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def cosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def cosh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The hyperbolic cosine of each element.
 
     Integers give the default float.
@@ -279,7 +279,7 @@ def cosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 @ufuncs.unary
 @deferrable
-def tanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def tanh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The hyperbolic tangent of each element.
 
     Integers give the default float.
@@ -290,7 +290,7 @@ def tanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def asinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def asinh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse hyperbolic sine of each element.
 
     Integers give the default float.
@@ -301,7 +301,7 @@ def asinh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def acosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def acosh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse hyperbolic cosine of each element.
 
     A real number below 1 gives NaN. Integers give the default float.
@@ -312,7 +312,7 @@ def acosh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def atanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def atanh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The inverse hyperbolic tangent of each element.
 
     A real number outside -1 to 1 gives NaN. Integers give the default float.
@@ -323,7 +323,7 @@ def atanh(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> A
 
 
 @ufuncs.unary
-def exp2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def exp2(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Raise 2 to the power of each element.
 
     Integers give the default float.
@@ -334,7 +334,7 @@ def exp2(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Ar
 
 
 @ufuncs.unary
-def deg2rad(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def deg2rad(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Convert angles from degrees to radians.
 
     Integers give the default float.
@@ -345,7 +345,7 @@ def deg2rad(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") ->
 
 
 @ufuncs.unary
-def rad2deg(x: ArrayLike, /, out: Array | None = None, *, req: str = "write") -> Array:
+def rad2deg(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Convert angles from radians to degrees.
 
     Integers give the default float.

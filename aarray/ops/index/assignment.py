@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import aarray_engine as engine
 from aarray.core import mappings, placement, storage
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def assign(
     targets: Iterable[Array] | Mapping[Any, Array],
     sources: Iterable[ArrayLike] | Mapping[Any, ArrayLike],
-    req: str = "write",
+    req: Literal["write", "add"] = "write",
     *,
     at: Sequence[object] | Mapping[Any, object] | None = None,
 ) -> engine.Task[None]:
