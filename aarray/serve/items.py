@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import cmath
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -71,6 +73,8 @@ class Item:
         if is_common and given.nbytes <= SMALL_BYTES and devices.default_name() == CPU:
             self.device, self.values = CPU, given.copy()
             return
+        if isinstance(given, str):
+            raise TypeError(f"{name}: an item must hold numbers. For text, use as_list=True.")
         recording.require_constant(name, given)
         # The copy is not on "cpu_shared", where each would take a file descriptor.
         if is_array(host.first_leaf(given)):
@@ -212,12 +216,12 @@ def _items_of(name: str, given: Mapping[Any, Any], pad: Any) -> dict[str, Item]:
 
 @functools.lru_cache(256, typed=True)
 def _require_room(name: str, pad: Any, dtype: DType) -> None:
-    """Rounding to a float is harmless, but -1 must not become 255 or True."""
-    if isinstance(pad, complex | np.complexfloating):
-        fits = dtype.kind == "c"
-    else:
-        with np.errstate(all="ignore"):
-            fits = dtype.kind not in "biu" or np.asarray(pad).astype(dtype).item() == pad
+    """Rounding to a float is harmless, but -1 must not become 255 or True, nor 1e9 infinity."""
+    fits = False
+    if dtype.kind == "c" or not isinstance(pad, complex | np.complexfloating):
+        with np.errstate(all="ignore"), contextlib.suppress(OverflowError):
+            stored = np.asarray(pad).astype(dtype).item()
+            fits = stored == pad if dtype.kind in "biu" else cmath.isinf(stored) == cmath.isinf(pad)
     if not fits:
         raise ValueError(f"{name}: an item of {dtype} cannot be padded with {pad!r}")
 

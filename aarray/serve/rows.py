@@ -41,9 +41,23 @@ def listed(name: str, returned: Any, count: int) -> list[Any]:
     if len(answers) != count:
         raise ValueError(
             f"{name}: the function must return a result for each of the batch's {count} items, "
-            f"but it returned {len(answers)}"
+            f"but it returned {len(answers)}. For several outputs, return zip(...) of them."
         )
     return answers
+
+
+def may_be_outputs(returned: Any, count: int) -> bool:
+    """Whether the n results for n items could as well be n outputs, each for the whole batch."""
+    if count == 1 or not isinstance(returned, list):
+        return count > 1 and isinstance(returned, tuple)
+    return all(_may_have_rows(each, count) for each in returned)
+
+
+def _may_have_rows(value: Any, count: int) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == count
+    shape = value._shape if is_array(value) else getattr(value, "shape", ())
+    return shape is None or (isinstance(shape, tuple) and shape[:1] == (count,))
 
 
 class Rows:
@@ -135,7 +149,8 @@ class Rows:
             if type(part) is not list:
                 part = part.result()
             elif isinstance(part[0], engine.Task):
-                part = [row if row.ndim else row[()] for row in map(engine.Task.result, part)]
+                fetched = [task.result() for task in part]
+                part = [row if row.ndim else row[()] for row in fetched]
             columns.append(part)
         if self.outputs and self._returned is self.outputs[0]:
             return columns[0]

@@ -62,7 +62,11 @@ class Runner:
                 "Pass the `async def` itself, or a functools.partial of it."
             )
         if options.as_list and not is_array(returned):
-            return rows.listed(self._name, returned, len(calls))
+            answers = rows.listed(self._name, returned, len(calls))
+            if rows.may_be_outputs(returned, len(calls)) and not self._gives_rows(bound, calls):
+                self._run_plain(bound, _fewer(calls))
+                self._remember_rows(bound, calls)
+            return answers
         found = Rows(self._name, returned, len(calls), options.as_numpy)
         is_ambiguous = found.lists and self._is_ambiguous(found, bound, calls)
         _block_on_all(found.split())
@@ -91,7 +95,11 @@ class Runner:
             arguments = [await _as_ndarrays(each) for each in arguments]
         returned = await self._apply(bound, calls, arguments)
         if options.as_list and not is_array(returned):
-            return rows.listed(self._name, returned, len(calls))
+            answers = rows.listed(self._name, returned, len(calls))
+            if rows.may_be_outputs(returned, len(calls)) and not self._gives_rows(bound, calls):
+                await self._run_async(bound, _fewer(calls))
+                self._remember_rows(bound, calls)
+            return answers
         found = Rows(self._name, returned, len(calls), options.as_numpy)
         unknown = [
             x for x in found.outputs if is_array(x) and (x._shape is None or x._dtype is None)
@@ -121,8 +129,10 @@ class Runner:
         shapes = {x.shape[:2] for x in found.lists if count > 1}
         if (1, count) in shapes:
             self.lists_one_output = True
-        owner = bound[0] if bound else self
-        return (count, count) in shapes and (id(owner), calls[0].kind) not in self._lists_rows
+        return (count, count) in shapes and not self._gives_rows(bound, calls)
+
+    def _gives_rows(self, bound: Bound, calls: list[Call]) -> bool:
+        return (id(bound[0] if bound else self), calls[0].kind) in self._lists_rows
 
     def _remember_rows(self, bound: Bound, calls: list[Call]) -> None:
         owner = bound[0] if bound else self

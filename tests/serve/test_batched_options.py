@@ -321,3 +321,42 @@ async def test_less_common_dtypes(wrap, dtype):
     (one, short), _ = await asyncio.gather(*calls)
     assert one.dtype == short.dtype == np.dtype(dtype).newbyteorder("=")
     assert (await one.item(), await short.tolist()) == (1, [1, 0])
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("form", [tuple, list, lambda outputs: list(map(np.array, outputs))])
+async def test_outputs_of_a_list_function_never_reach_callers_as_results(wrap, form, count):
+    model = wrap(lambda xs: form([xs, [-x for x in xs]]), as_list=True)
+    for error in await asyncio.gather(*map(model, range(count)), return_exceptions=True):
+        assert isinstance(error, ValueError) and "zip(...)" in str(error)
+
+
+async def test_square_results_of_a_list_function_are_checked_once(wrap):
+    sizes = []
+
+    def pairs(xs):
+        sizes.append(len(xs))
+        return [(x, -x) for x in xs]
+
+    model = wrap(pairs, as_list=True)
+    for _ in range(2):
+        assert await asyncio.gather(model(1), model(2)) == [(1, -1), (2, -2)]
+    assert sizes == [2, 1, 2]
+
+
+@pytest.mark.parametrize(("pad", "dtype"), [(-1e9, "float16"), (2**70, "int64")])
+async def test_padding_that_overflows(pad, dtype):
+    with pytest.raises(ValueError, match="cannot be padded"):
+        await batched(lambda x: x, pad=pad)(np.ones(2, dtype))
+
+
+@pytest.mark.parametrize("pad", [-np.inf, np.nan, 0.1])
+async def test_padding_that_a_narrow_float_holds(pad):
+    model = batched(lambda x: x, pad=pad, as_numpy=True)
+    short, _ = await asyncio.gather(*(model(np.ones(n, "float16")) for n in (1, 2)))
+    np.testing.assert_array_equal(short, np.array([1, pad], "float16"))
+
+
+def test_text_is_pointed_to_as_list():
+    with pytest.raises(TypeError, match="as_list=True"):
+        batched(lambda x: x)("A cat sleeps.")
