@@ -117,3 +117,19 @@ def test_108_megapixels():
     header = strip[:frame] + struct.pack(">H", 9000) + strip[frame + 2 : scan]
     found = pixels(header + strip[scan:-2] * 1125 + strip[-2:], resize=224)
     assert found.shape == (224, 298, 3) and (found == 128).all()
+
+
+@pytest.mark.parametrize("framing", [{"crop": 8}, {"resize": 1}])
+def test_framing_does_not_hide_that_pixels_are_missing(framing):
+    data = encode(Image.fromarray(NOISE), "JPEG")
+    np.testing.assert_array_equal(pixels(data[:-2], **framing), pixels(data, **framing))
+    with pytest.raises(aa.FormatError, match="truncated"):
+        pixels(data[:-20], **framing)
+
+
+def test_a_png_of_many_large_texts_is_refused_without_inflating_all():
+    info = PngImagePlugin.PngInfo()
+    info.add_text("Comment", "a" * 1_100_000, zip=True)
+    info.chunks *= 100
+    with pytest.raises(aa.FormatError, match="too large"):
+        pixels(encode(Image.fromarray(NOISE), "PNG", pnginfo=info))
