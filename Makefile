@@ -12,10 +12,15 @@ MINUTES ?= 10
 # Many tests start a process, and without cached bytecode each would compile aarray again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs test test-floats gpu-report test-gpu test-cupy soak demo bench bench-decoding bench-gpu lint
+.PHONY: test test-types test-floats gpu-report test-gpu test-cupy soak
+.PHONY: docs demo bench bench-decoding bench-gpu lint
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# Whether mypy and pyright accept the examples, as a user's editor would.
+test-types: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/python -m pytest tests/test_types.py -m types
 
 # These three use the Python that has CuPy, and install nothing. Each writes gpu-report.md.
 gpu-report:

@@ -10,89 +10,97 @@ import typing as _typing
 from typing import Any as _Any
 
 from numpy import (
-    bool,
-    bool_,
-    byte,
-    cdouble,
-    complex64,
-    complex128,
-    complexfloating,
-    csingle,
-    double,
-    dtype,
-    e,
-    errstate,
-    euler_gamma,
-    float16,
-    float32,
-    float64,
-    floating,
-    generic,
-    half,
-    index_exp,
-    inexact,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    int_,
-    intc,
-    integer,
-    intp,
-    issubdtype,
-    long,
-    longlong,
-    nan,
-    newaxis,
-    number,
-    pi,
-    s_,
-    short,
-    signedinteger,
-    single,
-    ubyte,
-    uint,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    uintc,
-    uintp,
-    ulong,
-    ulonglong,
-    unsignedinteger,
-    ushort,
+    bool as bool,
+    bool_ as bool_,
+    byte as byte,
+    cdouble as cdouble,
+    complex64 as complex64,
+    complex128 as complex128,
+    complexfloating as complexfloating,
+    csingle as csingle,
+    double as double,
+    dtype as dtype,
+    e as e,
+    errstate as errstate,
+    euler_gamma as euler_gamma,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    floating as floating,
+    generic as generic,
+    half as half,
+    index_exp as index_exp,
+    inexact as inexact,
+    inf as inf,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    int_ as int_,
+    intc as intc,
+    integer as integer,
+    intp as intp,
+    issubdtype as issubdtype,
+    long as long,
+    longlong as longlong,
+    nan as nan,
+    newaxis as newaxis,
+    number as number,
+    pi as pi,
+    s_ as s_,
+    short as short,
+    signedinteger as signedinteger,
+    single as single,
+    ubyte as ubyte,
+    uint as uint,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+    uintc as uintc,
+    uintp as uintp,
+    ulong as ulong,
+    ulonglong as ulonglong,
+    unsignedinteger as unsignedinteger,
+    ushort as ushort,
 )
 
 import aarray_engine as _engine
-from aarray import autograd, engine, linalg, random, sparse
-from aarray.array import Array
-from aarray.backends import cpu as _cpu
-from aarray.backends import cuda as _cuda
-from aarray.backends.jit import warm_up
-from aarray.control import configure, stats
-from aarray.core import docstrings as _docstrings
-from aarray.core import dtypes as _dtypes
-from aarray.core.devices import default_device
-from aarray.core.errors import DeviceError, FormatError, StorageFallbackWarning
-from aarray.core.layouts import Layout
-from aarray.interop.access import hold
-from aarray.interop.running import run
+from aarray import (
+    autograd as autograd,
+    engine as engine,
+    linalg as linalg,
+    random as random,
+    sparse as sparse,
+)
+from aarray.array import Array as Array
+from aarray.backends import cpu as _cpu, cuda as _cuda
+from aarray.backends.jit import warm_up as warm_up
+from aarray.control import configure as configure, stats as stats
+from aarray.core import docstrings as _docstrings, dtypes as _dtypes
+from aarray.core.devices import default_device as default_device
+from aarray.core.errors import (
+    DeviceError as DeviceError,
+    FormatError as FormatError,
+    StorageFallbackWarning as StorageFallbackWarning,
+)
+from aarray.core.layouts import Layout as Layout
+from aarray.interop.access import hold as hold
+from aarray.interop.running import run as run
 from aarray.io import *
 from aarray.ops import inspection as _inspection
 from aarray.ops.creation import *
-from aarray.ops.custom import apply
+from aarray.ops.custom import apply as apply
 from aarray.ops.elementwise.arithmetic import *
-from aarray.ops.elementwise.copying import astype, copy, copyto
+from aarray.ops.elementwise.copying import astype as astype, copy as copy, copyto as copyto
 from aarray.ops.elementwise.logic import *
 from aarray.ops.elementwise.transcendental import *
 from aarray.ops.grids import *
-from aarray.ops.index.assignment import assign
+from aarray.ops.index.assignment import assign as assign
 from aarray.ops.index.gathering import *
 from aarray.ops.inspection import *
 from aarray.ops.linalg.contractions import *
-from aarray.ops.linalg.einsum import einsum
+from aarray.ops.linalg.einsum import einsum as einsum
 from aarray.ops.linalg.products import *
 from aarray.ops.reduce.cumulative import *
 from aarray.ops.reduce.nanfunctions import *
@@ -108,24 +116,38 @@ from aarray.ops.shape.views import *
 from aarray.ops.signals import *
 from aarray.ops.sources import *
 from aarray.plan.compiled import compile as compile
-from aarray.watching import label, monitor, profile, prometheus_collector
+from aarray.watching import (
+    label as label,
+    monitor as monitor,
+    profile as profile,
+    prometheus_collector as prometheus_collector,
+)
 from aarray_engine import (
-    AarrayError,
-    BlockingWarning,
-    DeadlockError,
-    OverloadedError,
-    Task,
-    describe,
-    priority,
-    ready,
-    scope,
-    wait_all,
+    AarrayError as AarrayError,
+    BlockingWarning as BlockingWarning,
+    DeadlockError as DeadlockError,
+    OverloadedError as OverloadedError,
+    Task as Task,
+    describe as describe,
+    priority as priority,
+    ready as ready,
+    scope as scope,
+    wait_all as wait_all,
 )
 
 if _typing.TYPE_CHECKING:
     from ml_dtypes import bfloat16 as bfloat16
 
-    from aarray import distributed, fft, image, lib, nn, optim, serve, testing
+    from aarray import (
+        distributed as distributed,
+        fft as fft,
+        image as image,
+        lib as lib,
+        nn as nn,
+        optim as optim,
+        serve as serve,
+        testing as testing,
+    )
     from aarray.ops.delegated.table import *
 
 __version__ = "0.1.0"
@@ -157,119 +179,6 @@ radians = deg2rad
 right_shift = bitwise_right_shift
 transpose = permute_dims
 true_divide = divide
-
-# `bfloat16` is left out, so that `import *` does not load ml_dtypes.
-__all__ = [
-    "AarrayError",
-    "Array",
-    "BlockingWarning",
-    "DeadlockError",
-    "DeviceError",
-    "FormatError",
-    "Layout",
-    "OverloadedError",
-    "StorageFallbackWarning",
-    "Task",
-    "apply",
-    "assign",
-    "astype",
-    "autograd",
-    "bool",
-    "bool_",
-    "byte",
-    "c_",
-    "cdouble",
-    "complex64",
-    "complex128",
-    "complexfloating",
-    "configure",
-    "copy",
-    "copyto",
-    "csingle",
-    "default_device",
-    "describe",
-    "distributed",
-    "double",
-    "dtype",
-    "e",
-    "einsum",
-    "engine",
-    "errstate",
-    "euler_gamma",
-    "fft",
-    "float16",
-    "float32",
-    "float64",
-    "floating",
-    "generic",
-    "half",
-    "hold",
-    "image",
-    "index_exp",
-    "inexact",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "int_",
-    "intc",
-    "integer",
-    "intp",
-    "issubdtype",
-    "label",
-    "lib",
-    "linalg",
-    "long",
-    "longlong",
-    "mgrid",
-    "monitor",
-    "nan",
-    "ndarray",
-    "newaxis",
-    "nn",
-    "number",
-    "ogrid",
-    "optim",
-    "pi",
-    "priority",
-    "profile",
-    "prometheus_collector",
-    "r_",
-    "random",
-    "ready",
-    "run",
-    "s_",
-    "scope",
-    "serve",
-    "short",
-    "signedinteger",
-    "single",
-    "sparse",
-    "stats",
-    "testing",
-    "ubyte",
-    "uint",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "uintc",
-    "uintp",
-    "ulong",
-    "ulonglong",
-    "unsignedinteger",
-    "ushort",
-    "wait_all",
-    "warm_up",
-]
-__all__ += [  # The chapters' functions, which each module lists, and their aliases.
-    name
-    for name, member in globals().items()
-    if isinstance(member, _types.FunctionType) and name not in __all__
-]
-__all__.remove("compile")  # `from aarray import *` must leave Python's own in place.
-
 
 _engine.hide_frames(_os.path.dirname(__file__))
 _engine.keep_old_names(
@@ -309,7 +218,16 @@ _cuda.register()
 #: They are imported at first use, for a quick `import aarray`.
 _LATE_MODULES = "distributed", "fft", "image", "lib", "nn", "optim", "serve", "testing"
 
-if not _typing.TYPE_CHECKING:  # Or a type checker would accept any name.
+# Type checkers go by the imports above. They cannot follow this `__all__`, and with `__getattr__`
+# they would accept any name.
+if not _typing.TYPE_CHECKING:
+    # `import *` must neither load ml_dtypes for `bfloat16`, nor hide Python's own `compile`.
+    __all__ = ["autograd", "engine", "linalg", "random", "sparse", *_LATE_MODULES]
+    __all__ += [
+        name
+        for name, member in globals().items()
+        if not (name.startswith("_") or name == "compile" or isinstance(member, _types.ModuleType))
+    ]
 
     def __getattr__(name: str) -> _Any:
         if name == "bfloat16":

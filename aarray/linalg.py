@@ -54,10 +54,12 @@ from aarray.ops.shape.views import matrix_transpose
 if TYPE_CHECKING:
     from aarray.array import Array
     from aarray.core.types import ArrayLike, DTypeLike
-    from aarray.ops.delegated.table import cond as cond
-    from aarray.ops.delegated.table import multi_dot as multi_dot
-    from aarray.ops.delegated.table import tensorinv as tensorinv
-    from aarray.ops.delegated.table import tensorsolve as tensorsolve
+    from aarray.ops.delegated.table import (
+        cond as cond,
+        multi_dot as multi_dot,
+        tensorinv as tensorinv,
+        tensorsolve as tensorsolve,
+    )
 else:
 
     def __getattr__(name):

@@ -7,8 +7,7 @@ PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was import
 """
 
 from aarray_engine import lifecycle
-from aarray_engine.api.captures import Capture, open_captures
-from aarray_engine.api.captures import current as current_capture
+from aarray_engine.api.captures import Capture, current as current_capture, open_captures
 from aarray_engine.api.control import configure, describe, is_shuffled, printable, stats
 from aarray_engine.api.grouping import needs_single_steps, record, submit
 from aarray_engine.api.holds import Hold

@@ -21,8 +21,7 @@ TARGETS = {
 
 @pytest.fixture
 def suites(gpu, monkeypatch):
-    from benchmarks import gpu as module
-    from benchmarks import gpu_models, harness
+    from benchmarks import gpu as module, gpu_models, harness
     from tests.cuda.report.items import small_sizes
 
     async def race_once(contenders, expected):

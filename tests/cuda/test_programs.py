@@ -1,7 +1,6 @@
 """The random programs, with "cuda:0" as the default device."""
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import aarray as aa
 from tests import programs

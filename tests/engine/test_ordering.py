@@ -1,7 +1,6 @@
 """The state machine, with no thread or loop, against a model that compares every pair."""
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from aarray_engine.order.lines import is_readable
 from aarray_engine.order.operation import VarState

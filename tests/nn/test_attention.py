@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import aarray as aa
 from aarray.backends.jit.lowering import KEY_BLOCK, QUERY_BLOCK
-from aarray.nn import attention
-from aarray.nn import scaled_dot_product_attention as attend
+from aarray.nn import attention, scaled_dot_product_attention as attend
 from tests.support import differences
 from tests.support.native import natively, peak_bytes, surrounded, wide
 

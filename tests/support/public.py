@@ -40,7 +40,7 @@ def _within(path, thing):
 def documented():
     """By name. Something that has several names is listed once."""
     found = {}
-    for root in {"aa": aa, **_RESULTS}.items():
+    for root in {"aa": aa, "aa.compile": aa.compile, **_RESULTS}.items():
         for name, thing in _within(*root):
             found.setdefault(thing, name)
     return {name: thing for thing, name in found.items()}

@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy import float64 as f64
-from numpy import int64 as i64
+from numpy import float64 as f64, int64 as i64
 
 from aarray.backends.jit.functions import Real, inlined, polynomial
 from aarray.backends.jit.instructions import fma, reinterpret, select

@@ -13,10 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy import float32 as f32
-from numpy import float64 as f64
-from numpy import int32 as i32
-from numpy import int64 as i64
+from numpy import float32 as f32, float64 as f64, int32 as i32, int64 as i64
 
 from aarray.backends.jit.instructions import fma, reinterpret, select
 

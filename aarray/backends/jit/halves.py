@@ -10,8 +10,7 @@ tiles. Their sums are rounded to float32 and then to 16 bits.
 from __future__ import annotations
 
 import numpy as np
-from numpy import float32 as f32
-from numpy import int32 as i32
+from numpy import float32 as f32, int32 as i32
 
 from aarray.backends.jit.functions import Real, inlined
 from aarray.backends.jit.instructions import reinterpret, select

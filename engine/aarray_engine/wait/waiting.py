@@ -17,8 +17,7 @@ from aarray_engine.order.operation import CHEAP_WORK, READY, WAITING, Group, Ope
 from aarray_engine.process import callsite, guard
 from aarray_engine.process.guard import lock
 from aarray_engine.process.interrupts import interruptibly, uninterrupted
-from aarray_engine.process.loops import Loop, TrioLoop
-from aarray_engine.process.loops import running_loop as running_loop
+from aarray_engine.process.loops import Loop, TrioLoop, running_loop as running_loop
 from aarray_engine.run import context
 from aarray_engine.run.engine import engine
 from aarray_engine.settings import settings
