@@ -281,3 +281,8 @@ def test_the_temporaries_of_a_loop_do_not_all_exist_at_once(peak_bytes):
     found, peak = peak_bytes(totals)
     assert_allclose(found[29], ((values(1024, 1024) + 1) * 29 + 1).sum(0), 1e-5)
     assert peak < 8 * a.nbytes
+
+
+@pytest.mark.parametrize("length", [100_000, 1_000_000])
+def test_the_mean_of_a_long_vector_of_ones_is_exactly_one(length):
+    assert aa.mean(aa.ones(length)).item().result() == 1

@@ -37,10 +37,15 @@ def run_program(program: Program, run: Callable[[Program], Problems]) -> Problem
         return Program((count, width), steps, [cut(*pair) for pair in enumerate(slots)], narrow)
 
     def add_up(how: str, values: Any, total: Any) -> None:
-        if how == "mean":
-            values[:rows] *= ROW / length
-            values[rows:] *= rest / length
-        folding.fold_rows("add" if how == "mean" else how, values[None], total[None])
+        if how != "mean":
+            folding.fold_rows(how, values[None], total[None])
+            return
+        # Weights over a power of two are exact, so the mean of ones is 1, as it is in NumPy.
+        scale = 1 << (length - 1).bit_length()
+        values[:rows] *= ROW / scale
+        values[rows:] *= rest / scale
+        folding.fold_rows("add", values[None], total[None])
+        total /= length / scale
 
     problems = run(piece(0, rows, ROW)) + (run(piece(rows, 1, rest)) if rest else [])
     for at, position in folds.items():
