@@ -17,7 +17,7 @@ from tests.support.operators import CASES, arguments, map_arrays, run
 from tests.support.samplers import SAMPLERS, sample
 
 REFUSED = "refused"
-#: The kinds of dtype that NumPy takes and aarray refuses. docs/reference.md lists them.
+#: The kinds of dtype that NumPy takes and aarray refuses. docs/types.md lists them.
 STILL_REFUSED = {
     **dict.fromkeys(["clip", "ptp", "median", "nanmedian", "nanmax", "nanmin", "histogram"], "c"),
     **dict.fromkeys(["astype", "sum"], "c"),  # Their cases cast to a real dtype.
