@@ -9,12 +9,12 @@ from tests.cuda.report.__main__ import main
 from tests.cuda.report.running import Runner
 
 TROUBLE = """
-import os, threading, pytest
+import os, threading
 def test_passes(): pass
 def test_crashes(): os._exit(9)
 def test_fails(): assert "```" == 0
 def test_hangs(): threading.Event().wait()
-def test_skips(): pytest.skip()
+def test_skips(): import an_absent_one
 """
 
 
@@ -33,6 +33,7 @@ def test_a_crash_or_a_hang_loses_only_its_own_test(tmp_path):
     assert "The process hung" in hang and "in test_hangs" in hang
     text = writing.report([checks.Check("machine", ("machine",)), check], True, 0)
     assert "| trouble | 1 | 3 | 1 | 0 |" in text and "``````text" in text
+    assert "skipped, because an_absent_one is not installed" in text
 
 
 def test_the_stand_in_gives_the_counts_with_no_test_package(sim, tmp_path, monkeypatch, capsys):

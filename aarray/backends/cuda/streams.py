@@ -110,9 +110,9 @@ class _Stream(engine.Stream):
             except RuntimeError as error:
                 raise self._failed(error) from error
         runtime.require_health()
-        for each in launch.kept:
-            if type(each) is Delivery:
-                each.make()
+        for kept in launch.kept:
+            if type(kept) is Delivery:
+                kept.make()
 
     def _wait_without_event(self) -> None:
         """An operation that failed for want of an event still stands for the work before it."""

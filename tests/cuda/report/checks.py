@@ -26,6 +26,7 @@ class Check:
     outcomes: dict[str, str] = field(default_factory=dict)
     failures: list[tuple[str, str]] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
+    lacks: set[tuple[str, str]] = field(default_factory=set)  # A package, and a file that needs it.
     rows: list[str] = field(default_factory=list)
     shards_done: set[int] = field(default_factory=set)
 
@@ -44,7 +45,7 @@ class Check:
 
     @property
     def is_clean(self):
-        return self.is_done and not (self.failures or self.unreached)
+        return self.is_done and not (self.failures or self.unreached or self.lacks)
 
 
 def _pytest(name, files, **options):

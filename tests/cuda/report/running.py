@@ -73,6 +73,8 @@ class Process:
                     check.failures.append((name, details))
             elif kind == "fact":
                 check.facts[values[0]] = values[1]
+            elif kind == "lacks":
+                check.lacks.add(tuple(values))
             elif kind == "row":
                 check.rows += values
             elif kind == "done":

@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import os
+import re
 import sys
 import traceback
 from contextlib import ExitStack
@@ -44,7 +45,12 @@ class Plugin:
 
     def pytest_collectreport(self, report):
         if report.failed:
-            self._events.end(report.nodeid, "failed", report.longreprtext)
+            self._fail(report.nodeid, report.longreprtext)
+
+    def _fail(self, name, details):
+        if absent := re.search(r"^E +ModuleNotFoundError: No module named '(\w+)'", details, re.M):
+            self._events.tell("lacks", absent[1], name.partition("::")[0])
+        self._events.end(name, "skipped" if absent else "failed", details)
 
     def pytest_collection_finish(self, session):
         items = session.items
@@ -59,7 +65,7 @@ class Plugin:
 
     def pytest_runtest_logfinish(self, nodeid):
         if failed := [x.longreprtext for x in self._reports if x.failed]:
-            self._events.end(nodeid, "failed", "\n".join(failed))
+            self._fail(nodeid, "\n".join(failed))
         else:
             self._events.end(
                 nodeid, "skipped" if any(x.skipped for x in self._reports) else "passed"

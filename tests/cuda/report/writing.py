@@ -20,6 +20,8 @@ def lacking(checks):
             f"These packages are not installed: {', '.join(blocked[0].missing)}. So these checks "
             f"cannot run: {', '.join(check.name for check in blocked)}. The others can."
         )
+    for package, file in sorted({pair for check in checks for pair in check.lacks}):
+        yield f"Tests of {file} were skipped, because {package} is not installed."
 
 
 def _unreached(check):
