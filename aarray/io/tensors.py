@@ -110,6 +110,8 @@ def _entry(source: Source, tensor: _Tensor) -> Entry | Unloadable:
         source.skip(nbytes, f"the values of {what}")
         problem = f"holds {what} as {shown(tensor.code)}, which aarray lacks"
         return Unloadable(problem, nbytes, tensor.shape, tensor.code)
+    if tensor.code in _FLOAT8:  # It loads twice as wide.
+        source.require_shape(tensor.shape, np.dtype(np.uint16), what)
     section = source.section(tensor.shape, _dtype(tensor.code), what)
     if section.nbytes != nbytes:
         raise source.error(

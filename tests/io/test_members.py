@@ -150,3 +150,9 @@ def test_metadata_is_exchanged_with_the_package(tmp_path):
 def test_bad_metadata_raises_at_the_call(format, metadata, error, message):
     with pytest.raises(error, match=message):
         aa.save(io.BytesIO(), {"w": VALUES}, format, metadata=metadata)
+
+
+def test_an_empty_float8_array_whose_shape_is_too_large_once_widened():
+    header = b'{"a":{"dtype":"F8_E4M3","shape":[0,%d],"data_offsets":[0,0]}}' % 2**62
+    with pytest.raises(aa.FormatError, match="impossible shape"):
+        aa.load(len(header).to_bytes(8, "little") + header).result()
