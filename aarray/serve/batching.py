@@ -20,6 +20,8 @@ from aarray.serve.options import Batching
 from aarray.serve.running import Bound, Runner
 
 if TYPE_CHECKING:
+    from types import EllipsisType
+
     from numpy.typing import NDArray
 
     from aarray.array import Array
@@ -75,7 +77,7 @@ def batched(
     *, as_list: bool = False, as_numpy: bool = False, **options: Unpack[Options]
 ) -> Callable[[Callable[..., object]], Batched[Any, Any]]: ...
 def batched(
-    fn: Any = ...,
+    fn: Callable[..., object] | EllipsisType = ...,
     /,
     *,
     max_size: int = 32,
@@ -92,65 +94,110 @@ def batched(
 ) -> Any:
     """Wrap a function of batches, so that each caller passes one item and awaits its own result.
 
+    A caller passes one item for each argument, by position or by name: an array, a list, a number,
+    or a dict of those under strings. An item counts with the value that it had at the call. It
+    joins the queue once the call is awaited and the item has been computed, so a slow or failed
+    item holds up nobody else. Items of different shapes, dtypes, devices or keys go in different
+    batches, and the oldest call goes first. It needs asyncio.
+
     If a batch fails, its halves run again until the items at fault are found. So the function may
-    see an item more than once, and should have no side effects. It needs asyncio.
+    see an item more than once, and should have no side effects.
 
     Parameters
     ----------
     fn : callable, optional
         A plain function, which runs on a worker, or an async one, which runs on the loop. For each
-        argument it gets an `Array` whose first axis is the batch, or a dict of them. It returns an
-        array with a row for each item, or a tuple or dict of such arrays. ndarrays and PyTorch's
-        tensors do as well. Without `fn`, the result is a decorator.
+        argument it gets a dense `Array` whose first axis is the batch, or a dict of them, which it
+        may change. It returns an array with a row for each item, or a tuple or dict of such arrays.
+        ndarrays, lists and PyTorch's tensors do as well, also in bfloat16 or if they require a
+        gradient. Without ``fn``, the result is a decorator.
     max_size : int, default 32
         The most items in a batch.
     max_wait : float, default 0.0
-        Seconds that a batch which is not full waits for more.
+        Seconds that a batch which is not full waits for more. With 0, a lone call starts at once,
+        and the next batch forms while it runs.
     max_queue : int, default 1024
         The most calls that may wait for a batch.
     concurrency : int, default 1
-        The most batches that run at once on one loop.
+        The most batches that run at once on one loop. Each takes all the calls that it can, so
+        keep ``max_size`` to a share of the callers.
     as_list : bool, default False
         The function gets a list of its callers' own objects for each argument, and returns a
-        sequence with a result for each. Nothing is copied or converted.
+        sequence with a result for each. Nothing is copied or converted. So a caller must leave its
+        object alone until it has its answer, and the function must not reuse a result's memory.
     as_numpy : bool, default False
-        The function gets ndarrays in place of `Array`s, and so do its callers.
+        The function gets ndarrays. Each caller gets an ndarray of its own, or a NumPy scalar where
+        a result has one value for each item, and results may be strings. Python's floats in an
+        item still become the default float.
     pad : number or dict of str to number, optional
         Lets items whose first axes differ share a batch, filled up at their ends with this value.
-        A dict gives a value for each keyword argument or key that is to be padded. Results keep
-        their padding.
+        One value pads every argument that has an axis, each to its own longest. A dict pads only
+        the keyword arguments and keys that it names. Results keep their padding. A batch takes the
+        oldest call and those nearest to it in length, as long as the padding is at most a
+        sixteenth of their lengths plus 16 positions.
     lengths : bool, default False
-        With `pad`, the function also gets `lengths=`, an int64 array of each item's own length.
+        With ``pad``, the function also gets ``lengths=``, an int64 array of each item's own length.
+        That is the length of its first padded argument, and for a dict of its longest padded array.
     max_total : float, optional
-        The most that a batch's sizes may add up to. With `pad`, each counts as the largest.
+        The most that a batch's sizes may add up to. With ``pad``, each counts as the largest.
     size_of : callable, optional
-        Gives the size of one call from its arguments. With `pad`, the default is its length.
+        Gives the size of one call from its arguments, which it gets as ``check`` does. With
+        ``pad``, the default is the item's length.
     check : callable, optional
         A plain or async function that gets each call's arguments before they join the queue, as
-        `fn` would but with no batch axis. It refuses them by raising or by returning False. Like
-        `size_of`, it runs on the loop and gets no `self`.
+        ``fn`` would but with no batch axis and no ``self``. It refuses them by raising or by
+        returning False. It runs on the loop, so it should be quick.
 
     Returns
     -------
     callable
         A function of single items, which returns a coroutine. Awaiting that gives the caller's
-        row, or raises the error that its own item caused.
+        row, as a computed `Array` with its own memory and variable, or a tuple or dict of rows. Or
+        it raises the error that its own item caused, with a note that names the caller's line.
 
     Raises
     ------
     TypeError, ValueError
-        If an option is invalid. Awaiting a call raises `ValueError` if `check` returns False or
-        its size alone is over `max_total`.
+        If an option is invalid. A call raises `TypeError` for an item that holds no numbers or is
+        being recorded, since no gradient flows through a batch. Awaiting a call raises
+        `ValueError` if ``check`` returns False, if its size alone is over ``max_total``, or if its
+        dtype cannot hold ``pad``.
     OverloadedError
-        From awaiting a call, if the queue or the engine's backlog is full.
+        From awaiting a call, if the queue or the engine's backlog is full, or if the function
+        raises it. Every caller in the batch then gets it, with no second run. A batch that starts
+        is admitted whole.
     DeadlockError
-        From awaiting a call inside a batch that it would have to wait for.
+        From awaiting a call inside one of its own batches, directly or through other batched
+        functions.
+
+    Notes
+    -----
+    One bad item in 32 costs 10 more runs, and if all are bad, 62. While other calls are waiting,
+    two new batches go before each of those runs, unless more than ``max_size`` items are to run
+    again. A caller that is cancelled leaves the queue, but a started batch runs to its end.
+
+    A list is taken as rows, so return ``tuple(...)`` of a list of outputs, or with ``as_list``,
+    ``zip(...)`` of them. If you forget, no caller gets another's data. Several outputs are a
+    `ValueError`. One output makes the batch run again item by item, each result keeps a batch
+    axis, and without ``as_list`` a `RuntimeWarning` says so. A list of n by n for n items could be
+    rows or outputs, so the function runs once more with one item fewer. If the list shrinks too it
+    is rows, which is remembered for that instance and those shapes, dtypes and devices.
+
+    A batch, or half of a failed one, runs at the highest `priority` that its callers had at their
+    calls. A priority does not move a call ahead in the queue. A batch inherits no context variable,
+    default device, scope or ``np.errstate``. Nor is it inside its callers' holds, so a caller that
+    holds an array which the function needs would wait for ever, with no `DeadlockError`.
+
+    A function can be decorated at import. Each loop has its own queue, so loops on two threads may
+    run the function at once. For a method, each instance has its own queues.
 
     Examples
     --------
-    >>> shout = batched(lambda texts: [text.upper() for text in texts], as_list=True)
-    >>> asyncio.run(shout("hello"))
-    'HELLO'
+    >>> @aa.serve.batched(as_list=True)
+    ... def shout(texts: list[str]) -> list[str]:
+    ...     return [text.upper() for text in texts]
+    >>> await asyncio.gather(shout("hello"), shout("world"))
+    ['HELLO', 'WORLD']
     """
     options = Batching(
         max_size=max_size,

@@ -23,13 +23,57 @@ _HTTP_KEYS = ("method", "path", "raw_path", "query_string", "headers", "scheme",
 
 
 class Middleware:
-    """Answers overload with 503, and holds the lifespan's shutdown until saves have finished.
+    """ASGI middleware that answers overload with 503, and finishes pending saves at shutdown.
 
-    With `cancel_on_disconnect`, True or a predicate on the scope, a handler is cancelled if its
-    client leaves before the response is complete. `retry_after` is in whole seconds.
+    An `OverloadedError` becomes 503, and so does an `ExceptionGroup` of them. A group that holds
+    another error too, or an error after the response has begun, is raised as it is. Request
+    bodies, streaming responses, background tasks and WebSockets pass through.
 
-    A request beyond `max_in_flight` gets 503 before the application sees it. One for which the
-    predicate `exempt` is true is neither counted nor refused.
+    In Starlette and FastAPI, install it with ``app.add_middleware``. From outside, their own error
+    layer would answer with 500 first. A mounted application has such a layer too, so needs its own.
+
+    Parameters
+    ----------
+    app : callable
+        The ASGI application.
+    cancel_on_disconnect : bool or callable, default False
+        Whether to cancel a handler whose client leaves before the response is complete, or a plain
+        function that decides it from the scope. It needs asyncio. Outer middleware sees the status
+        499 if no response had begun.
+    retry_after : int, default 1
+        The whole seconds in the ``Retry-After`` header of a 503.
+    max_in_flight : int, optional
+        A request beyond this many, in this process, gets 503 with its body unread. A request
+        counts until the application returns, and WebSockets do not count. These refusals are not
+        in `stats`.
+    exempt : callable, optional
+        A plain function of the scope. A request for which it is true is neither counted towards
+        ``max_in_flight`` nor refused.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an option is invalid, or if ``exempt`` is given without ``max_in_flight``.
+
+    Notes
+    -----
+    ASGI reports a disconnect only after the request's body. The middleware reads about 64 KiB ahead
+    of the handler, so it does not notice one behind a larger body that the handler has not read.
+    With ``Expect: 100-continue``, it starts when the handler first reads.
+
+    The lifespan's shutdown waits for pending saves, those of the application's own shutdown code
+    included. If one of them fails and nobody has seen that, the shutdown is reported as failed.
+
+    For an application with no lifespan, the middleware answers the server itself. That is one
+    which, before its first ``receive``, returns or raises one of these:
+
+    - an error whose text has the word "lifespan" or "scope", as Django's has;
+    - an `AssertionError`, a `NotImplementedError`, or a `KeyError` for a key of an HTTP scope,
+      unless the application has added to the scope, as Starlette does before it builds its
+      middleware.
+
+    Any other error is a failed start. It is logged and raised to the server, which stops if it
+    requires a lifespan, as uvicorn does with ``--lifespan on``.
     """
 
     def __init__(
@@ -62,6 +106,13 @@ class Middleware:
         self._retry_after = (b"retry-after", b"%d" % seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve one connection.
+
+        Parameters
+        ----------
+        scope, receive, send
+            What an ASGI server passes to an application.
+        """
         if scope["type"] == "http":
             await self._admit(scope, receive, Response(scope, send))
         elif scope["type"] == "lifespan":
