@@ -16,7 +16,6 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import digits_server
@@ -130,7 +129,7 @@ def threaded() -> Starlette:
     async def predict(question: Question) -> Answer:
         return (await asyncio.to_thread(model.predict, [question]))[0]
 
-    return make_app(predict, partial(asyncio.to_thread, model.learn), thread_per_core)
+    return make_app(predict, lambda lesson: asyncio.to_thread(model.learn, lesson), thread_per_core)
 
 
 def batching() -> Starlette:
@@ -159,4 +158,4 @@ def batching() -> Starlette:
             task.add_done_callback(running.discard)
         return await asyncio.shield(future)
 
-    return make_app(predict, partial(asyncio.to_thread, model.learn), thread_per_core)
+    return make_app(predict, lambda lesson: asyncio.to_thread(model.learn, lesson), thread_per_core)
