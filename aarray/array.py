@@ -285,7 +285,7 @@ class Array(Handle):
         leaves.attach(self, req, stype)
 
     @property
-    def grad(self) -> Array | None:
+    def grad(self) -> Array | Any:  # With None here, every training loop would need a check.
         """The gradient, which is zeros until a backward pass reaches it.
 
         It is None without `attach_grad`, or with ``req="null"``.

@@ -26,7 +26,7 @@ import aarray as aa
 RATE, FRAME, RING = 16_000, 320, 1024  # In samples: a second, a message, and what is analysed.
 BINS = RING // 2 + 1
 MAX_MESSAGE_BYTES = 64 * 1024
-HIGH_PASS = signal.butter(4, 100, "highpass", fs=RATE, output="sos")  # Takes out mains hum.
+HIGH_PASS = np.asarray(signal.butter(4, 100, "highpass", fs=RATE, output="sos"))  # For mains hum.
 TAPER = signal.get_window("hann", RING)
 OFFSETS = np.arange(RING)
 

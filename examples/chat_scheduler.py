@@ -160,7 +160,8 @@ class Scheduler:
         """Compile the steps of a short chat now, or the first request would pay for that."""
         async with aa.warm_up():
             for function, size in (self.hidden_states, CHUNK), (self.forward, 1):
-                await self.step(function, *np.zeros((2, 1, size), np.int64))
+                tokens, positions = np.zeros((2, 1, size), np.int64)
+                await self.step(function, tokens, positions)
 
 
 def is_read(sequence: Sequence) -> bool:

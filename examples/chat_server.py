@@ -94,9 +94,9 @@ def error_body(status: int, message: str, param: str | None = None, code: str | 
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-def refusal(status: int, *details: str | None) -> JSONResponse:
+def refusal(status: int, message: str, *details: str) -> JSONResponse:
     headers = {"Retry-After": "1"} if status == 503 else None
-    return JSONResponse(error_body(status, *details), status, headers)
+    return JSONResponse(error_body(status, message, *details), status, headers)
 
 
 async def explained(request: Request, error: Exception) -> JSONResponse:

@@ -46,11 +46,11 @@ class ChatTokenizer:
         functions = {"raise_exception": refuse, "strftime_now": time.strftime}
         self.template = sandbox.from_string(source, names | functions)
 
-        ends = [self.special.get(names.get("eos_token"))]
+        ends = [self.special.get(names.get("eos_token", ""))]
         for name in "config.json", "generation_config.json":
             found = settings(name).get("eos_token_id")
             ends += found if isinstance(found, list) else [found]
-        self.end_tokens = set(ends) - {None}
+        self.end_tokens = {end for end in ends if end is not None}
 
     def encode(self, messages: list[dict[str, str]]) -> list[int]:
         """Only the template can write a special token. One that a user types stays text."""
@@ -65,9 +65,10 @@ class ChatTokenizer:
         special = set(self.special.values())
         if [token for token in ids if token in special] == written:
             return ids
-        ids, options = [], {"add_special_tokens": False, "encode_special_tokens": True}
+        ids = []
         for at, text in enumerate(texts):
-            ids += self.tokenizer.encode(text, **options).ids + written[at : at + 1]
+            part = self.tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True)
+            ids += part.ids + written[at : at + 1]
         return ids
 
 

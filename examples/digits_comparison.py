@@ -131,7 +131,7 @@ async def compare(sessions: dict[str, aiohttp.ClientSession], requests: int) -> 
         f"The servers take turns, for {ROUNDS} rounds of {requests} requests.\n",
         flush=True,
     )
-    images, labels = (part[:IMAGES] for part in load_digits(return_X_y=True))
+    images, labels = (np.asarray(part)[:IMAGES] for part in load_digits(return_X_y=True))
     jobs = make_jobs(images, labels, requests)
     contenders = [Contender(name, session) for name, session in sessions.items()]
     for contender in contenders:

@@ -114,9 +114,8 @@ async def teach_and_question(client: Client, images: NDArray[Any], labels: NDArr
 
 async def drive(url: str) -> None:
     images, labels = load_digits(return_X_y=True)
-    train_images, test_images, train_labels, test_labels = train_test_split(
-        images, labels, test_size=0.25, stratify=labels, random_state=0
-    )
+    parts = train_test_split(images, labels, test_size=0.25, stratify=labels, random_state=0)
+    train_images, test_images, train_labels, test_labels = map(np.asarray, parts)
     print(f"{LEARNERS} learners and {PREDICTORS} predictors on {url}", flush=True)
     async with aiohttp.ClientSession(url, timeout=aiohttp.ClientTimeout(PATIENCE)) as session:
         client = Client(session)

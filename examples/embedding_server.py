@@ -106,7 +106,7 @@ def create_app(folder: Path | None = None) -> FastAPI:
         yield
 
     app = FastAPI(lifespan=lifespan, max_body_size=MAX_BODY_BYTES)
-    app.add_exception_handler(RequestValidationError, invalid)
+    app.exception_handler(RequestValidationError)(invalid)
     app.add_middleware(
         aa.serve.Middleware,
         cancel_on_disconnect=lambda scope: scope["path"] == "/embed",

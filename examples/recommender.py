@@ -68,7 +68,7 @@ class Audience:
         tastes = self.rng.normal(size=(ACTIVE_USERS, HIDDEN_WIDTH))
         self.liking = tastes @ self.rng.normal(scale=0.5, size=(HIDDEN_WIDTH, ITEMS))
 
-    def rate(self, count: int, held_out: bool = False) -> tuple[NDArray[np.generic], ...]:
+    def rate(self, count: int, held_out: bool = False) -> tuple[NDArray, NDArray, NDArray]:
         """Users, items and ratings. Each user's held-out items never appear in training."""
         who, tens = (
             self.rng.integers(ACTIVE_USERS, size=count),
@@ -86,7 +86,8 @@ async def main() -> None:
     async def error() -> float:
         return float(np.sqrt(np.mean((await model.predict(*pairs) - ratings) ** 2)))
 
-    before, latencies = await error(), []
+    before = await error()
+    latencies: list[float] = []
     progress = tqdm(total=STEPS, desc="Learning", unit="step")
 
     async def learner() -> None:
