@@ -2,12 +2,13 @@
 
 import asyncio
 from pathlib import Path
+from typing import Any
 
 import aarray as aa
 
 MODEL, WEIGHTS_FILE = "timm/resnet18.a1_in1k", "model.safetensors"
 #: The arguments of `aa.image.decode` that give a picture as this model expects it.
-PREPARATION = {
+PREPARATION: dict[str, Any] = {
     "resize": 235,
     "crop": 224,
     "mean": [255 * value for value in (0.485, 0.456, 0.406)],
