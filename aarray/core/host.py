@@ -126,8 +126,14 @@ def to_numpy(
     if capsules.is_only_way(value):
         value = capsules.to_numpy(name, value, to_host=True, copy=None)
     leaves: set[type | None] = set()
+    # These have no range to check, so a list need not be read again.
+    is_to_floats = dtype is not None and dtype in (dtypes.FLOAT32, dtypes.FLOAT64)
     try:
-        host = read(name, value, None, leaves)
+        host = read(name, value, None, None if is_to_floats else leaves)
+        if is_to_floats:
+            if dtype is not None and host.dtype.kind in "biuf" and type(value) in _NESTS:
+                return host, dtype
+            leaves = _leaf_types(value)
         if dtype is not None and leaves - {None} and _holds_numbers(host):
             # Converting afresh checks each value's range, as a cast would not.
             return _by_pieces(value, _count_items(value), dtype, None), dtype
