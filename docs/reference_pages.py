@@ -68,7 +68,7 @@ def other_names(aliases):
     late = [x for x in late - {*aa.__all__} if not x.startswith("_") and x not in vars(aa)]
     rows = "".join(f"* ``{name}`` is `aarray.{own}`.\n" for name, own in sorted(aliases.items()))
     return (
-        "Other names\n===========\n\n"
+        ".. _other-names:\n\nOther names\n===========\n\n"
         f"These are second spellings:\n\n{rows}\n"
         f"These types, constants and helpers are as in NumPy: {listed(numpys)}. "
         "``bfloat16`` is that of ``ml_dtypes``.\n\n"
