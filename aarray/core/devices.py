@@ -90,8 +90,11 @@ class Gpu(Protocol):
     def require_health(self) -> None:
         """Raise `DeviceError` if no work can run on it any more."""
 
-    def transfer(self, target: Buffer, source: Buffer) -> None:
-        """`Backend.copy`, where one side is on another device. Another GPU's must be row-major."""
+    def transfer(self, target: Buffer, source: Buffer, is_final: bool = False) -> None:
+        """`Backend.copy`, where one side is on another device. Another GPU's must be row-major.
+
+        `is_final` promises that `target` is a whole buffer, which nothing will write again.
+        """
 
     def upload(self, source: Buffer) -> Buffer:
         """A copy of another device's buffer."""

@@ -33,6 +33,9 @@ class ArrayJob(engine.Job):
             return super().plan(steps, private)
         return chunks[0].device.backend.plan(steps, private)
 
+    def mark_final(self) -> None:
+        """A compiled function has found that nothing else ever writes what this job writes."""
+
 
 def record(
     name: str,
@@ -114,6 +117,9 @@ class _OnPlain(ArrayJob):
         for unpacking in unpackings:
             unpacking.close()
         return result
+
+    def mark_final(self) -> None:
+        self._job.mark_final()
 
     def has_written(self) -> bool:
         return self._started and self._job.has_written()

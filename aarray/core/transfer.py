@@ -93,7 +93,7 @@ class _Pack(submission.ArrayJob):
 
 
 class _Transfer(submission.ArrayJob):
-    __slots__ = ("_name", "_source", "_target")
+    __slots__ = ("_is_final", "_name", "_source", "_target")
 
     can_replay = True
 
@@ -101,6 +101,10 @@ class _Transfer(submission.ArrayJob):
         self._name = name
         self._target = target
         self._source = source
+        self._is_final = False
+
+    def mark_final(self) -> None:
+        self._is_final = True
 
     def run(self) -> None:
         fperrors.run(self._name, self._copy)
@@ -120,4 +124,7 @@ class _Transfer(submission.ArrayJob):
         values = source.data(source_view)
         if chunk.shape is None or chunk.dtype is None:
             chunk.shape, chunk.dtype = values.shape, values.dtype
-        (chunk.device.backend.copy if gpu is None else gpu.transfer)(chunk.data(view), values)
+        if gpu is None:
+            chunk.device.backend.copy(chunk.data(view), values)
+        else:
+            gpu.transfer(chunk.data(view), values, self._is_final and view is None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -70,7 +71,10 @@ class Graph:
         self.modes = [modes for _, modes in kept]
         used = dict.fromkeys(chunk for step in self.steps for chunk in (*step.reads, *step.writes))
         self.private = [chunk for chunk in used if chunk in private]
-        written = {chunk for step in self.steps for chunk in step.writes}
+        written = Counter(chunk for step in self.steps for chunk in step.writes)
+        for step in self.steps:
+            if all(chunk in private and written[chunk] == 1 for chunk in step.writes):
+                step.mark_final()
         self.written_inputs = [
             at for at, each in enumerate(self.inputs) if each.template in written
         ]

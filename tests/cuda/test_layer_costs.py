@@ -103,6 +103,12 @@ def test_indices_that_the_gpu_computed_cost_one_wait():
     assert [cost(lambda: nn.embedding(ids, table)).waits for _ in range(2)] == [1, 0]
 
 
+def test_indices_that_a_compiled_function_uploads_cost_no_wait():
+    table = normal(9, 4)
+    function = aa.compile(lambda x: nn.embedding(aa.asarray([8, 0], device=x.device), x)[[1, 0]])
+    assert [cost(lambda: function(table)).waits for _ in range(2)] == [0, 0]
+
+
 def test_indices_among_the_weights_of_a_compiled_function_cost_no_wait():
     tables, ids = [normal(9, 4) for _ in range(9)], ready(np.arange(4))
     function = aa.compile(lambda: sum(nn.embedding(ids, table) for table in tables))

@@ -69,6 +69,14 @@ def changed_in_part(ids):
     aa.copyto(ids[:1], aa.asarray([0]))
 
 
+def changed_by_a_compiled_function(ids):
+    aa.compile(lambda: changed_in_place(ids))()
+
+
+def changed_as_bytes(ids):
+    ids.view(aa.uint8).copy_from(np.ones(ids.nbytes, np.uint8))
+
+
 def changed_by_another_library(ids):
     import cupy
 
@@ -77,7 +85,15 @@ def changed_by_another_library(ids):
 
 
 @pytest.mark.parametrize(
-    "change", [changed_in_place, changed_in_a_hold, changed_in_part, changed_by_another_library]
+    "change",
+    [
+        changed_in_place,
+        changed_in_a_hold,
+        changed_in_part,
+        changed_by_a_compiled_function,
+        changed_as_bytes,
+        changed_by_another_library,
+    ],
 )
 def test_indices_are_checked_again_once_they_change(gpu, change):
     table, ids = ready(np.eye(3)), ready([0, 1, 2])
@@ -85,6 +101,28 @@ def test_indices_are_checked_again_once_they_change(gpu, change):
     change(ids)
     with pytest.raises(IndexError, match="out of bounds"):
         nn.embedding(ids, table).sum().item().result()
+
+
+def changed_after_a_use(ids, table):
+    used = nn.embedding(ids, table)
+    ids += 5
+    return used + nn.embedding(ids, table)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        changed_after_a_use,
+        lambda ids, table: nn.embedding(ids, table[:2]),
+        lambda ids, table: nn.embedding(ids.view(aa.int16), table),
+    ],
+    ids=["changed", "too great", "another dtype"],
+)
+def test_indices_that_a_compiled_function_uploads_are_checked(gpu, use):
+    function = aa.compile(lambda x: use(aa.asarray([0, 2], aa.int8, device=gpu), x))
+    for _ in range(2):
+        with pytest.raises(IndexError, match="out of bounds"):
+            function(ready(np.eye(3))).numpy().result()
 
 
 def test_only_the_indices_in_a_view_count(gpu):

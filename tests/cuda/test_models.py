@@ -85,3 +85,13 @@ def test_llama_decodes_as_on_the_cpu(gpu, tmp_path, dtype, wrap):
         return logits.numpy().result()
 
     np.testing.assert_allclose(decoded(gpu), decoded("cpu"), atol=2e-4)
+
+
+def test_compiled_llama_waits_only_for_its_result(sim, tmp_path):
+    with aa.default_device("cuda:0"):
+        model = asyncio.run(llama.Model.load(Tiny().save(tmp_path)))
+        forward, cache = aa.compile(model.forward), model.new_cache(2, 16)
+        with standin.counted() as counts:
+            for at in range(2):
+                forward(np.array([[1], [2]]), np.full((2, 1), at), cache).numpy().result()
+    assert not counts.waited

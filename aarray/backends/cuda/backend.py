@@ -30,11 +30,13 @@ class CudaBackend(CudaKernels):
     def reorder(self, target: Laid, source: Laid) -> None:
         self.copy(target.buffer, source.buffer)  # Both are row-major, as all are on a GPU.
 
-    def transfer(self, target: Buffer, source: Buffer) -> None:
+    def transfer(self, target: Buffer, source: Buffer, is_final: bool = False) -> None:
         if not target.size:
             return
         if (launch := streams.current_launch()).stream is self.uploads:
             bounds.note_upload(launch, target, source)
+        elif is_final and isinstance(target, cupy.ndarray):
+            bounds.note_constant(launch, target, source)
         is_plain = (
             target.flags.c_contiguous
             and target.shape == source.shape
