@@ -1,10 +1,21 @@
 import asyncio
 from contextvars import ContextVar
+from pathlib import Path
 
 import pytest
 
 from aarray.core import devices
-from tests.support.cuda import gpu, sim  # noqa: F401
+from tests.support.cuda import ON_GPU, gpu, sim  # noqa: F401
+
+#: On a real GPU a test takes every dtype, and so may have to compile hundreds of kernels.
+SECONDS_ON_GPU = 600
+
+
+def pytest_collection_modifyitems(config, items):
+    if ON_GPU and config.getoption("timeout") is None:
+        for item in items:
+            if item.path.is_relative_to(Path(__file__).parent):
+                item.add_marker(pytest.mark.timeout(SECONDS_ON_GPU))
 
 
 def pytest_asyncio_loop_factories(config, item):

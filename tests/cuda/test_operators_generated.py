@@ -96,6 +96,12 @@ def test_a_chain_is_one_cached_kernel(sim):
     assert built[0] == built[1]
 
 
+def test_a_kernel_may_read_only_what_it_writes(gpu):
+    x = aa.asarray([2.0, 3.0], device=gpu)
+    x *= x
+    assert x.tolist().result() == [4, 9]
+
+
 def test_a_program_is_cut_at_folds_and_at_steps_with_no_expression(sim):
     backend, host = as_device("cuda:0", "test").backend, np.arange(6, dtype=F4).reshape(2, 3)
     steps = [

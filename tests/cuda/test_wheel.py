@@ -10,7 +10,7 @@ import pytest
 from tests.cuda import standin
 from tests.cuda.kernel_cases import REAL_DTYPES, signatures
 
-pytestmark = [pytest.mark.cupy, pytest.mark.filterwarnings("ignore:Cannot determine the NVRTC")]
+pytestmark = pytest.mark.cupy
 
 
 @pytest.fixture(autouse=True)

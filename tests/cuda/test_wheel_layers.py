@@ -10,7 +10,7 @@ import pytest
 from tests.cuda import layer_cases, standin
 from tests.cuda.layer_cases import BF16, F16, F32, F64
 
-pytestmark = [pytest.mark.cupy, pytest.mark.filterwarnings("ignore:Cannot determine the NVRTC")]
+pytestmark = pytest.mark.cupy
 
 
 @pytest.fixture(autouse=True)

@@ -62,7 +62,7 @@ def listed():
         _pytest("plans", "plans optim run tests/io/test_gpu.py tests/watching/test_gpu.py"),
         _pytest("differences", "differences"),
         Check("float32", ("operators", "float32"), shards=4),
-        _pytest("programs", "programs", patience=600),  # It is one long test.
+        _pytest("programs", "programs", shards=4, patience=200),
         _pytest("kernels", "operators_generated", shards=2),
         _pytest("gradients", "operators_gradients", shards=6),
         Check("dtypes", ("operators", "others"), shards=16),

@@ -135,7 +135,7 @@ def operators(tell, which):
     def run(case, dtype):
         with aa.default_device(GPU), warnings.catch_warnings():
             warnings.simplefilter("error")
-            warnings.filterwarnings("ignore", "CuPy lacks|this task has made")
+            warnings.filterwarnings("ignore", "CuPy lacks|this task has|Cannot determine the NVRTC")
             operator_cases.compare(case, dtype)
 
     aa.configure(workers=2, jit=False)

@@ -84,8 +84,8 @@ class ElementwiseKernel:
         no_return=False,
         **kwargs,
     ):
-        self._name, self._nin = name, len(in_params.split(","))
-        parameters = [text.split() for text in f"{in_params},{out_params}".split(",")]
+        self._name, self._nin = name, len(in_params.split(",")) if in_params else 0
+        parameters = [text.split() for text in f"{in_params},{out_params}".split(",") if text]
         self._dtypes = [np.dtype(dtype) for dtype, _ in parameters]
         bindings = [
             f"{'const' * (at < self._nin)} {ctype} &{name} = (({ctype} *)_arrays[{at}])[i];"
