@@ -1,4 +1,10 @@
-"""Turns a run of elementwise steps into one CUDA kernel."""
+"""Turns a run of elementwise steps into one CUDA kernel.
+
+A kernel's text follows from where its chain is cut. That does not depend on how busy the GPU is.
+But a pause of 10 ms within a chain, or an input that waits for a hold, a function or a disk, may
+cut plain calls elsewhere, and each new piece is compiled once. The same goes for a compiled call
+that is queued step by step.
+"""
 
 from __future__ import annotations
 

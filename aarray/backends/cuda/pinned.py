@@ -1,4 +1,8 @@
-"""Page-locked host memory, which a GPU copies to and from without the host."""
+"""Page-locked host memory, which a GPU copies to and from without the host.
+
+Naming "cpu_pinned" starts CUDA, if there is a GPU. Sparse arrays and wrapped memory are never
+pinned. In a forked child, CUDA may leave pinned memory unmapped.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Copies to and from ordinary host memory, by way of a few pinned buffers.
 
-Given pageable memory, CUDA may keep the launching thread until its stream has caught up.
+Given pageable memory, CUDA may keep the launching thread until its stream has caught up. Here
+that thread waits only when all its slabs are in use. A download of a sparse array, or one that
+casts or fills a view with gaps, does not come this way, and does make it wait.
 """
 
 from __future__ import annotations

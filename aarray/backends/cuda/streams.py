@@ -1,4 +1,16 @@
-"""The engine's streams on CUDA's: events for order and completion, and the life of memory."""
+"""The engine's streams on CUDA's: events for order and completion, and the life of memory.
+
+Each GPU has a stream for computing, one for uploads and one for downloads. A thread for each
+launches its operations, by priority. An operation lets its dependants on any GPU launch as soon as
+it has been launched itself, and events keep their order, so a chain runs with no wait on the host.
+One that can fail on its data waits for its check first. A second thread sleeps on each event, and
+then releases waits, holds and work on the CPU. `aa.describe()` lists the operations in between as
+launched. The engine's `Stream.has_room` limits their number and the bytes that they write, and a
+group or a compiled call counts as one. Every buffer is kept until each of its uses has finished.
+
+An event loop's thread makes no CUDA call, except in a hold or an import, and in "serial" mode,
+where each call launches its work and waits for it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""A stand-in for CuPy, made of NumPy and threads, and strict where CuPy is."""
+"""A stand-in for CuPy, made of NumPy and threads, and strict where CuPy is.
+
+It has two devices, asynchronous streams with seeded delays, and a pool that poisons freed blocks.
+It builds the kernels' own source for the host, with c++. `test_mutations.py` removes each event
+wait and releases buffers early, to show that a test then fails.
+
+`make test` takes a sample of the operators' dtypes, the gradients and the programs on it, and
+AARRAY_TEST_THOROUGH=1 takes them all. AARRAY_TEST_GPU=1 takes them all on a real GPU instead.
+`make test-cupy` checks its names and signatures against CuPy's wheel, and the kernels through
+NVRTC, in an environment of its own. Add CUDA=cuda12 for CUDA 12.
+"""
 
 import sys
 from contextlib import contextmanager

@@ -1,4 +1,17 @@
-"""A GPU's own kernels for products and network layers, each of which takes few launches."""
+"""A GPU's own kernels for products and network layers, each of which takes few launches.
+
+These counts are for row-major inputs. Other strides may add a copy of an input.
+
+- A softmax, `layer_norm`, `rms_norm`, a pooling, and `batch_norm` outside training are one launch,
+  with no memory beside the result.
+- `matmul` and `linear` are one product, and a copy of any bias. A weight that is narrower than the
+  input is read as it is for a few rows of input, and is widened by blocks for more.
+- A convolution or its transpose is one kernel and one product for the whole batch, and holds the
+  patches. A bias or groups add a copy.
+- Attention is two products and one kernel for each block of queries, and holds one block's scores.
+  With dropout, or if it is small and is being recorded, it does not come here: it then works in
+  float32 and keeps all its weights.
+"""
 
 from __future__ import annotations
 
