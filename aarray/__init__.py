@@ -69,8 +69,6 @@ import aarray_engine as _engine
 from aarray import (
     autograd as autograd,
     engine as engine,
-    linalg as linalg,
-    random as random,
     sparse as sparse,
 )
 from aarray.array import Array as Array
@@ -87,7 +85,6 @@ from aarray.core.errors import (
 from aarray.core.layouts import Layout as Layout
 from aarray.interop.access import hold as hold
 from aarray.interop.running import run as run
-from aarray.io import *
 from aarray.ops import inspection as _inspection
 from aarray.ops.creation import *
 from aarray.ops.custom import apply as apply
@@ -116,12 +113,6 @@ from aarray.ops.shape.views import *
 from aarray.ops.signals import *
 from aarray.ops.sources import *
 from aarray.plan.compiled import compile as compile
-from aarray.watching import (
-    label as label,
-    monitor as monitor,
-    profile as profile,
-    prometheus_collector as prometheus_collector,
-)
 from aarray_engine import (
     AarrayError as AarrayError,
     BlockingWarning as BlockingWarning,
@@ -143,12 +134,21 @@ if _typing.TYPE_CHECKING:
         fft as fft,
         image as image,
         lib as lib,
+        linalg as linalg,
         nn as nn,
         optim as optim,
+        random as random,
         serve as serve,
         testing as testing,
     )
+    from aarray.io import *
     from aarray.ops.delegated.table import *
+    from aarray.watching import (
+        label as label,
+        monitor as monitor,
+        profile as profile,
+        prometheus_collector as prometheus_collector,
+    )
 
 __version__ = "0.1.0"
 ndarray = Array
@@ -216,13 +216,28 @@ _cuda.register()
 
 
 #: They are imported at first use, for a quick `import aarray`.
-_LATE_MODULES = "distributed", "fft", "image", "lib", "nn", "optim", "serve", "testing"
+_LATE_MODULES = (
+    "distributed",
+    "fft",
+    "image",
+    "lib",
+    "linalg",
+    "nn",
+    "optim",
+    "random",
+    "serve",
+    "testing",
+)
+_LATE_FUNCTIONS = {
+    **dict.fromkeys(("load", "load_metadata", "save"), "io"),
+    **dict.fromkeys(("label", "monitor", "profile", "prometheus_collector"), "watching"),
+}
 
 # Type checkers go by the imports above. They cannot follow this `__all__`, and with `__getattr__`
 # they would accept any name.
 if not _typing.TYPE_CHECKING:
     # `import *` must neither load ml_dtypes for `bfloat16`, nor hide Python's own `compile`.
-    __all__ = ["autograd", "engine", "linalg", "random", "sparse", *_LATE_MODULES]
+    __all__ = ["autograd", "engine", "sparse", *_LATE_MODULES, *_LATE_FUNCTIONS]
     __all__ += [
         name
         for name, member in globals().items()
@@ -234,6 +249,9 @@ if not _typing.TYPE_CHECKING:
             return _dtypes.bfloat16().type
         if name in _LATE_MODULES:
             return _importlib.import_module(f"aarray.{name}")
+        if name in _LATE_FUNCTIONS:
+            module = _importlib.import_module(f"aarray.{_LATE_FUNCTIONS[name]}")
+            return globals().setdefault(name, getattr(module, name))
         if name.startswith("_"):
             raise AttributeError(f"module 'aarray' has no attribute {name!r}")
         return _importlib.import_module("aarray.ops.delegated").lookup(__name__, name)
@@ -241,4 +259,4 @@ if not _typing.TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     delegated = _importlib.import_module("aarray.ops.delegated").names(__name__)
-    return [*{*globals(), *_LATE_MODULES, *delegated}]
+    return [*{*globals(), *_LATE_MODULES, *_LATE_FUNCTIONS, *delegated}]

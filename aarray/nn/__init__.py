@@ -4,6 +4,7 @@ They take real floats, and raise `TypeError` for other values unless they say ot
 dtypes are promoted, and 16-bit floats are computed in float32.
 """
 
+from aarray.backends import cpu as _cpu
 from aarray.core import docstrings as _docstrings
 from aarray.core.quantized import QuantizedWeight
 from aarray.nn.activations import dropout, elu, gelu, leaky_relu, relu, sigmoid, silu, softplus
@@ -65,3 +66,4 @@ __all__ = [
 
 
 _docstrings.fill(globals().values())
+_cpu.offer_layers_to_onednn()

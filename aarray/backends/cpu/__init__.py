@@ -5,22 +5,21 @@ from __future__ import annotations
 import math
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 import aarray_engine as engine
-from aarray.backends import pool
+from aarray.backends import onednn, pool  # noqa: F401 - onednn must see every fork.
 from aarray.backends.cpu import blas, chains, folding, reordering, steps
 from aarray.backends.jit import library, sequences
-from aarray.backends.onednn import fusing, recognising
-from aarray.backends.onednn.reordering import try_reorder
 from aarray.core import devices
 from aarray.core.devices import Buffer
 from aarray.core.dtypes import DType
 from aarray.core.errors import DeviceError
 from aarray.core.layouts import Laid
+from aarray.plan import planner
 
 T = TypeVar("T")
 
@@ -39,8 +38,9 @@ class CpuBackend:
     run_program = staticmethod(chains.run_program)
     try_native = staticmethod(library.try_native)
     improver = sequences.Joiner
-    plan = staticmethod(fusing.stages)
-    chooses_layout = staticmethod(recognising.chooses_layout)
+    # These two change with `offer_layers_to_onednn`.
+    plan: Callable[..., Iterable[engine.Stage]] = staticmethod(planner.Plan)
+    chooses_layout: Callable[..., bool] = staticmethod(lambda job: False)
     prepare = staticmethod(blas.limit_threads)
 
     def adopt(self, result: Buffer, dtype: DType, inputs: list[Buffer]) -> Buffer:
@@ -73,6 +73,8 @@ class CpuBackend:
         return low <= int(index.min()) and int(index.max()) < high
 
     def reorder(self, target: Laid, source: Laid) -> None:
+        from aarray.backends.onednn.reordering import try_reorder  # Late, for a quick import.
+
         if not try_reorder(target, source):
             reordering.reorder(self, target, source)
 
@@ -101,6 +103,14 @@ def register() -> None:
     backend = CpuBackend()
     devices.register("cpu", backend, results="cpu")
     devices.register_later("cpu_shared", _load_shared)
+
+
+def offer_layers_to_onednn() -> None:
+    """`aarray.nn` calls this, so that a program with no network never imports oneDNN's pass."""
+    from aarray.backends.onednn import fusing, recognising
+
+    CpuBackend.plan = staticmethod(fusing.stages)
+    CpuBackend.chooses_layout = staticmethod(recognising.chooses_layout)
 
 
 def _load_shared() -> None:

@@ -1,1 +1,3 @@
 """oneDNN, through its C API: reorders, convolutions, pooling and what fuses with them."""
+
+from aarray.backends.onednn import forks as forks

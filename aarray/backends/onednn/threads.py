@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import aarray_engine as engine
-from aarray.backends.onednn import load
+from aarray.backends.onednn import forks, load
 from aarray.backends.onednn.library import Library
 
 _teams: dict[int, Team] = {}  # By the thread that leads each.
-_forked: list[threading.Thread] = []
 
 
 class Team:
@@ -26,7 +25,7 @@ class Team:
         self.library = library
         self.size = self.usual = library.openmp[0]() if library.openmp else 1
         chosen = engine.configure()
-        is_alone = chosen["mode"] == "serial" or threading.current_thread() in _forked
+        is_alone = chosen["mode"] == "serial" or forks.is_forked_thread()
         self._limit = 1 if is_alone else load.affordable(min(self.usual, chosen["workers"]))
 
     def rebalance(self) -> None:
@@ -56,11 +55,5 @@ def team(library: Library) -> Iterator[Team]:
         own.resize(own.usual)
 
 
-def _after_fork() -> None:
-    _teams.clear()
-    # OpenMP would wait for ever for the team that this thread had in the parent.
-    _forked[:] = [threading.current_thread()]
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_teams.clear)

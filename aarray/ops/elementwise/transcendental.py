@@ -6,8 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any
 
-from aarray.core import dtypes, host
-from aarray.core.deferring import deferrable
+from aarray.core import deferring, dtypes, host
 from aarray.core.dispatch import elementwise
 from aarray.core.expressions import Code
 from aarray.core.gradients import A, B, Gradient, Rule, X, Y
@@ -79,7 +78,6 @@ def exp(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Arr
 
 
 @ufuncs.unary
-@deferrable
 def expm1(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """Compute ``exp(x) - 1``, without the loss of digits near zero.
 
@@ -278,7 +276,6 @@ def cosh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Ar
 
 
 @ufuncs.unary
-@deferrable
 def tanh(x: ArrayLike, /, out: Array | None = None, *, req: Req = "write") -> Array:
     """The hyperbolic tangent of each element.
 
@@ -448,8 +445,15 @@ COMPLEX_TANH = Elementwise("complex tanh", _complex_tanh, floating(ALL), TANH.gr
 def _by_kind(real: Elementwise, complex: Elementwise, x: Any, out: Array | None, req: str) -> Array:
     if not isinstance(x, Handle):
         (x,) = host.as_operands(real.name, (x,))
-    is_complex = x.dtype.kind == "c" if isinstance(x, Handle) else isinstance(x, builtins.complex)
+    if isinstance(x, Handle) and x._dtype is None:
+        return deferring.call(_when_known, (real, complex, x, out, req), {}, name=real.name)
+    is_complex = x._dtype.kind == "c" if isinstance(x, Handle) else isinstance(x, builtins.complex)
     return elementwise(complex if is_complex else real, (x,), out, req)
+
+
+def _when_known(real: Elementwise, complex: Elementwise, x: Array, out: Any, req: str) -> Array:
+    x._settle()
+    return _by_kind(real, complex, x, out, req)
 
 
 def _erf(xp: Any, x: Any) -> Any:
