@@ -446,12 +446,12 @@ def _by_kind(real: Elementwise, complex: Elementwise, x: Any, out: Array | None,
     if not isinstance(x, Handle):
         (x,) = host.as_operands(real.name, (x,))
     if isinstance(x, Handle) and x._dtype is None:
-        return deferring.call(_when_known, (real, complex, x, out, req), {}, name=real.name)
+        return deferring.call(_when_known, (x, real, complex, out, req), {}, name=real.name)
     is_complex = x._dtype.kind == "c" if isinstance(x, Handle) else isinstance(x, builtins.complex)
     return elementwise(complex if is_complex else real, (x,), out, req)
 
 
-def _when_known(real: Elementwise, complex: Elementwise, x: Array, out: Any, req: str) -> Array:
+def _when_known(x: Array, real: Elementwise, complex: Elementwise, out: Any, req: str) -> Array:
     x._settle()
     return _by_kind(real, complex, x, out, req)
 
