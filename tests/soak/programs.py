@@ -8,8 +8,8 @@ the path of large ones, and a tenth use two simulated GPUs. Compiling a kernel f
 most such rounds run each step as a CuPy ufunc.
 
 A hot round's programs use arrays of over 2¹⁷ elements, with integers at their limits, reductions,
-products and network layers, but no sparse arrays, gradients or GPUs. Each runs once inside
-`warm_up()` and once more by its compiled loops.
+products, network layers and compiled functions, but no sparse arrays, gradients or GPUs. Each runs
+once inside `warm_up()` and once more by its compiled loops.
 """
 
 import argparse
@@ -171,8 +171,9 @@ class HotRound(Round):
     def write_programs(self, draw):
         self.devices, self.shared_device = ["cpu"], "cpu"
         self.homes = ["cpu"] * (len(self.loops) * TASKS_PER_LOOP * 2)
+        builders = programs.HotBuilder, programs.HotCompilingBuilder
         self.programs = [
-            programs.HotBuilder(draw.randrange, self.devices).build(draw.choice(LENGTHS))
+            draw.choice(builders)(draw.randrange, self.devices).build(draw.choice(LENGTHS))
             for _ in self.homes
         ]
 
