@@ -35,12 +35,13 @@ def call(graph: Graph, arguments: Arguments) -> Any:
     job.copies, job.may_wait = [x._chunk for x in copies], graph.may_wait
     job.values = [getter(scalars) for getter in graph.getters]
 
-    reads, read_sets = [*arguments.chunks, *graph.reads], graph.read_sets
+    # A copy may be returned, and then written before the call has read it.
+    reads, read_sets = [*arguments.chunks, *graph.reads, *job.copies], graph.read_sets
     writes = graph.writes
     if graph.written_inputs:
         inputs = job.inputs()
         writes = writes + [inputs[at] for at in graph.written_inputs]
-        reads += inputs[len(arguments.chunks) :]
+        reads += inputs[len(arguments.chunks) : len(inputs) - len(copies)]
     elif arguments.frozen:
         read_sets = read_sets + [each._summarised()[2] for each in arguments.frozen]
 

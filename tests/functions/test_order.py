@@ -261,3 +261,21 @@ def test_a_returned_constant_keeps_its_write_when_the_call_goes_step_by_step(gat
     result = shifted(x)
     gate.set()
     assert result.tolist().result() == [1, 2, 3]
+
+
+def test_a_write_to_a_returned_constant_waits_for_the_call_that_reads_it(gate):
+    @aa.compile
+    def scaled(x):
+        scale = aa.asarray(np.ones(1, np.float32))
+        return scale, x * scale
+
+    x = aa.asarray(np.ones(LARGE, np.float32))
+    aa.configure(workers=1)
+    started = threading.Event()
+    busy = aa.apply(lambda: started.set() or gate.wait(PATIENCE), shape=(), dtype=bool)
+    assert started.wait(PATIENCE)
+    scale, product = scaled(x)
+    scale += 1
+    gate.set()
+    assert busy.item().result()
+    assert (scale.item().result(), product.max().item().result()) == (2, 1)
