@@ -9,6 +9,7 @@ from aarray.backends import jit
 from aarray.backends.jit import lowering
 from aarray.backends.jit.table import Table
 from aarray.core.devices import Buffer
+from aarray.core.dtypes import FLOAT32
 from aarray.core.geometry import View
 from aarray.core.operators import Op, Primitive
 
@@ -35,6 +36,10 @@ def try_table(table: Table, buffers: tuple[Buffer, ...]) -> bool:
 
 @functools.lru_cache(1024)
 def _table(op: Op, geometries: tuple[Any, ...], **parameters: Any) -> Table | None:
-    table = lowering.lower(op, [View(*geometry) for geometry in geometries], parameters)
-    # BLAS starts on a small product sooner than a loop does.
-    return None if table is None or (op.primitive is None and table.work < jit.MIN_WORK) else table
+    views = [View(*geometry) for geometry in geometries]
+    table = lowering.lower(op, views, parameters)
+    if table is None or op.primitive is not None:
+        return table
+    # BLAS starts sooner than a loop does, and reads a float32 matrix for one vector as fast.
+    suits_blas = len(views[1].shape) == 1 and views[0].dtype == FLOAT32
+    return None if suits_blas or table.work < jit.MIN_WORK else table
