@@ -87,7 +87,7 @@ def on_transformers(
     import transformers
 
     torch.set_num_threads(aa.configure()["workers"])
-    torch.set_grad_enabled(False)
+    without_gradients = torch.no_grad if compiled else torch.inference_mode
     transformers.logging.disable_progress_bar()
     # Its kernels from the hub are code to download, and are left out.
     model = transformers.AutoModelForCausalLM.from_pretrained(
@@ -100,11 +100,11 @@ def on_transformers(
         kind = partial(transformers.StaticCache, max_cache_len=LENGTH)
         cache = (kind if compiled else transformers.DynamicCache)(config=model.config)
 
-    @torch.inference_mode(not compiled)
+    @without_gradients()
     def prompt(forward: Callable = fast):
         return forward(tokens[:, :PROMPT], cache=cache, logits_to_keep=1)
 
-    @torch.inference_mode(not compiled)
+    @without_gradients()
     def steps():
         for at in itertools.islice(starts, STEPS):
             output = fast(tokens[:, at : at + 1].clone(), cache=cache)
