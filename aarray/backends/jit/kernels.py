@@ -32,7 +32,7 @@ from aarray.backends.jit.instructions import (
     unrank,
     use_widest_vectors,
 )
-from aarray.backends.jit.lowering import FEW_ROWS, KEY_BLOCK, QUERY_BLOCK
+from aarray.backends.jit.lowering import FEW_ROWS, KEY_BLOCK, QUERY_BLOCK, ROW_PADDING
 from aarray.backends.jit.vectors import HEIGHT, LANES, WIDTH
 
 Loop = Callable[..., int]
@@ -41,6 +41,9 @@ Strides = tuple[int, int, int]
 
 _CACHED_BYTES = 1 << 16
 _PREFETCHED_BYTES = 1 << 12
+#: Rows of a weight to read side by side. They may all fall in one set of a cache, and processors
+#: without AVX-512 mostly have eight ways to a set.
+_TERMS = max(LANES, 8)
 
 
 def claiming(body: Loop) -> Loop:
@@ -109,19 +112,23 @@ def product(weight_dtype: str, is_transposed: bool, is_scaled: bool, bias_dtype:
                         )  # fmt: skip
                         ahead += WIDTH * weight_stride // passes
         else:
-            for row in range(rows):
-                totals = pointer(out + row * out_stride, f32)
-                for column in range(first, last):
-                    totals[column] = 0
-            block = 16 if rows <= FEW_ROWS else 64
+            width = last - first
+            stride = 4 * width + ROW_PADDING
+            for at in range(rows * stride // 4):
+                pointer(scratch, f32)[at] = 0
+            block = _TERMS if rows <= FEW_ROWS else 64
             for term in range(0, depth, block):
                 for top in range(0, rows, height):
                     outer_products(
-                        min(height, rows - top), last - first, min(block, depth - term),
+                        min(height, rows - top), width, min(block, depth - term),
                         x + top * x_stride + 4 * term, x_stride,
                         weight + term * weight_stride + first * size, weight_stride,
-                        out + top * out_stride + 4 * first, out_stride, block * weight_stride,
+                        scratch + top * stride, stride, block * weight_stride,
                     )  # fmt: skip
+            for row in range(rows):
+                totals = pointer(out + row * out_stride + 4 * first, f32)
+                for at in range(width):
+                    totals[at] = pointer(scratch + row * stride, f32)[at]
         if is_scaled or has_bias:
             for row in range(rows):
                 totals = pointer(out + row * out_stride, f32)

@@ -25,6 +25,8 @@ QUERY_BLOCK, KEY_BLOCK = 24, 256
 FEW_ROWS = 16
 #: and with more than this, on a narrow one that is widened by blocks.
 _MANY_ROWS = 256
+#: Bytes between the rows of a product's running totals, so that they fall in different cache sets.
+ROW_PADDING = 384
 #: A sum of more terms is left to BLAS, which can share it out.
 _MAX_DEPTH = 1 << 20
 _FLOATS = ("float32", "bfloat16", "float16")
@@ -79,7 +81,8 @@ def _product(
         grain = 64 * math.ceil(min(columns / 2, max(columns / 8, 1024), 4096) / 64)
     kernel = _kernel("product", dtype, is_transposed, bool(scales), bias.dtype.name if bias else "")
     numbers = rows, depth, x_stride, weight.strides[is_transposed], 4 * columns
-    return for_kernel(kernel, columns, grain, operands, numbers, work)
+    scratch = 0 if is_transposed else rows * (4 * grain + ROW_PADDING)
+    return for_kernel(kernel, columns, grain, operands, numbers, work, scratch)
 
 
 def _matmul(a: View, b: View, out: View) -> Table | None:
