@@ -63,13 +63,16 @@ def test_what_no_loop_can_step_through_is_left_to_numpy(native_runs):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-@pytest.mark.parametrize("depth", [2, 16], ids=["tail", "whole registers"])
-def test_every_16_bit_value_is_widened_exactly(native_runs, dtype, depth):
+@pytest.mark.parametrize(
+    ("rows", "depth"), [(1, 2), (1, 16), (17, 16)], ids=["tail", "whole registers", "many rows"]
+)
+def test_every_16_bit_value_is_widened_exactly(native_runs, dtype, rows, depth):
     every = np.arange(1 << 16, dtype=np.uint16).view(dtype)
     weight = np.zeros((len(every), depth), dtype)
     weight[:, 1] = every
-    w, x = aa.asarray(weight), aa.ones(depth, "float32")
-    assert_array_equal(natively(native_runs, "product", lambda: w @ x), every.astype(np.float32))
+    w, x = aa.asarray(weight), aa.ones((rows, depth), "float32")
+    found = natively(native_runs, "product", lambda: x @ w.T)
+    assert_array_equal(found, np.tile(every.astype(np.float32), (rows, 1)))
 
 
 @pytest.mark.parametrize("layout", ["rows", "columns"])

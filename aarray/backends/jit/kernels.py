@@ -32,14 +32,13 @@ from aarray.backends.jit.instructions import (
     unrank,
     use_widest_vectors,
 )
-from aarray.backends.jit.lowering import FEW_ROWS, KEY_BLOCK, QUERY_BLOCK, ROW_PADDING
+from aarray.backends.jit.lowering import CACHE_LINE, FEW_ROWS, KEY_BLOCK, QUERY_BLOCK, ROW_PADDING
 from aarray.backends.jit.vectors import HEIGHT, LANES, WIDTH
 
 Loop = Callable[..., int]
 #: Over sequences, heads and tokens. A parameter of this type takes three of the table's entries.
 Strides = tuple[int, int, int]
 
-_CACHED_BYTES = 1 << 16
 _PREFETCHED_BYTES = 1 << 12
 #: Rows of a weight to read side by side. They may all fall in one set of a cache, and processors
 #: without AVX-512 mostly have eight ways to a set.
@@ -77,40 +76,50 @@ def _element(dtype: str) -> Callable[[int, int], Any]:
     """Gives the element at an address and an index, as a float32."""
     if dtype == "float32":
         return inlined(lambda address, index: pointer(address, f32)[index])
+    if dtype == "int8":
+        return inlined(lambda address, index: f32(pointer(address, np.int8)[index]))
     widen = getattr(halves, f"load_{dtype}")
     return inlined(lambda address, index: widen(pointer(address, np.uint16)[index]))
 
 
-def product(weight_dtype: str, is_transposed: bool, is_scaled: bool, bias_dtype: str) -> Loop:
-    """`out = x @ weight * scales + bias`. Its rows are the columns of `out`."""
+def product(
+    weight_dtype: str, is_transposed: bool, widens_first: bool, is_scaled: bool, bias_dtype: str
+) -> Loop:
+    """`out = x @ weight * scales + bias`. Its rows are the columns of `out`.
+
+    If it `widens_first`, each tile of the weight is widened once, and not on every pass over it.
+    """
     size, has_bias = vectors.ITEMSIZES[weight_dtype], bool(bias_dtype)
-    dot_products = vectors.dot_products(weight_dtype)
+    dot_products = vectors.dot_products("float32" if widens_first else weight_dtype)
     outer_products = vectors.outer_products(weight_dtype)
-    bias_at = _element(bias_dtype or "float32")
+    weight_at, bias_at = _element(weight_dtype), _element(bias_dtype or "float32")
 
     def body(
         first: int, last: int, scratch: int, x: int, weight: int, scales: int, bias: int, out: int,
         rows: int, depth: int, x_stride: int, weight_stride: int, out_stride: int,
     ) -> int:  # fmt: skip
+        scratch += -scratch % CACHE_LINE
         passes = (rows + HEIGHT - 1) // HEIGHT
         height = (rows + passes - 1) // passes
         if is_transposed:
-            # Each pass over a block of the weight prefetches its share of a later block.
-            block = WIDTH * (1 if rows <= FEW_ROWS else 1 + _CACHED_BYTES // (WIDTH * depth * size))
+            # Each pass over a tile of the weight prefetches its share of a later tile.
             pace = WIDTH * LANES * size // passes
-            for left in range(first, last, block):
-                ahead = (
-                    weight + left * weight_stride + max(block * weight_stride, _PREFETCHED_BYTES)
-                )
+            for left in range(first, last, WIDTH):
+                width = min(WIDTH, last - left)
+                start, stride = weight + left * weight_stride, weight_stride
+                ahead = start + max(WIDTH * stride, _PREFETCHED_BYTES)
+                if widens_first:
+                    for column in range(width):
+                        wide = pointer(scratch + 4 * depth * column, f32)
+                        for at in range(depth):
+                            wide[at] = weight_at(start + column * stride, at)
+                    start, stride = scratch, 4 * depth
                 for top in range(0, rows, height):
-                    for column in range(left, min(left + block, last), WIDTH):
-                        dot_products(
-                            min(height, rows - top), min(WIDTH, last - column), depth,
-                            x + top * x_stride, x_stride,
-                            weight + column * weight_stride, weight_stride,
-                            out + top * out_stride + 4 * column, out_stride, ahead, pace,
-                        )  # fmt: skip
-                        ahead += WIDTH * weight_stride // passes
+                    dot_products(
+                        min(height, rows - top), width, depth, x + top * x_stride, x_stride,
+                        start, stride, out + top * out_stride + 4 * left, out_stride, ahead, pace,
+                    )  # fmt: skip
+                    ahead += WIDTH * weight_stride // passes
         else:
             width = last - first
             stride = 4 * width + ROW_PADDING

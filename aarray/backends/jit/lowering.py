@@ -27,6 +27,8 @@ FEW_ROWS = 16
 _MANY_ROWS = 256
 #: Bytes between the rows of a product's running totals, so that they fall in different cache sets.
 ROW_PADDING = 384
+#: A product starts its scratch memory at a multiple of this.
+CACHE_LINE = 64
 #: A sum of more terms is left to BLAS, which can share it out.
 _MAX_DEPTH = 1 << 20
 _FLOATS = ("float32", "bfloat16", "float16")
@@ -75,13 +77,16 @@ def _product(
     ):
         return None
     work = depth * columns * (weight.dtype.itemsize / 2 + rows / 8)
+    widens_first = is_transposed and rows > FEW_ROWS
     if is_transposed:
         grain = 16 * math.ceil(min(columns / 8, max(columns * (1 << 17) / work, 64)) / 16)
+        scratch = widens_first * (16 * depth + CACHE_LINE)  # A tile has four rows of float32.
     else:  # Shorter runs of a row than this would not read at the memory's speed.
         grain = 64 * math.ceil(min(columns / 2, max(columns / 8, 1024), 4096) / 64)
-    kernel = _kernel("product", dtype, is_transposed, bool(scales), bias.dtype.name if bias else "")
+        scratch = rows * (4 * grain + ROW_PADDING) + CACHE_LINE
+    bias_dtype = bias.dtype.name if bias else ""
+    kernel = _kernel("product", dtype, is_transposed, widens_first, bool(scales), bias_dtype)
     numbers = rows, depth, x_stride, weight.strides[is_transposed], 4 * columns
-    scratch = 0 if is_transposed else rows * (4 * grain + ROW_PADDING)
     return for_kernel(kernel, columns, grain, operands, numbers, work, scratch)
 
 

@@ -15,6 +15,8 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
+from aarray.backends.jit.lowering import CACHE_LINE
+
 Value = Any  # One of LLVM's.
 
 _FEATURES = config.CPU_FEATURES or ("" if config.CPU_NAME else codegen.get_host_cpu_features())
@@ -31,7 +33,6 @@ HEIGHT = _HEIGHTS[-1]
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
 ITEMSIZES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
-_CACHE_LINE = 64
 
 
 class _Emitter:
@@ -159,7 +160,7 @@ def dot_products(dtype: str) -> Any:
             xs, totals = e.starts(x, x_stride, height, rows), e.zeros(height, WIDTH, LANES)
             with cgutils.for_range(builder, whole) as loop:
                 coming = e.moved(builder.inttoptr(ahead, _BYTES), loop.index, pace)
-                for offset in range(0, WIDTH * LANES * size, _CACHE_LINE):
+                for offset in range(0, WIDTH * LANES * size, CACHE_LINE):
                     e.prefetch(e.moved(coming, offset, 1))
                 left = [e.load(e.moved(row, loop.index, 4 * LANES), "float32", LANES) for row in xs]
                 for column, start in enumerate(weights):
@@ -216,7 +217,7 @@ def outer_products(dtype: str) -> Any:
                 totals = e.zeros(height, width, lanes)
                 with cgutils.for_range(builder, depth) as loop:
                     terms = e.moved(e.moved(first_weight, first, size), loop.index, weight_stride)
-                    for offset in range(0, width * lanes * size, _CACHE_LINE):
+                    for offset in range(0, width * lanes * size, CACHE_LINE):
                         e.prefetch(e.moved(e.moved(terms, ahead, 1), offset, 1))
                     left = [e.broadcast(e.moved(row, loop.index, 4), lanes) for row in xs]
                     for column in range(width):
