@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.programs.calls import edge_values, whole
-from tests.programs.model import FAILED, INTEGERS, Close, Model, statement
+from tests.programs.model import FAILED, INTEGERS, MAX_SIZE, Close, Model, statement
 
 #: Large enough to be queued, fused, split and compiled under the default settings.
 SHAPES = [(260, 516), (140_001,), (4, 33, 1024), (44_000, 3), (5, 32_768)]
@@ -104,12 +104,12 @@ class Arithmetic(Model):
     def matmul(self):
         term = self.integers()
         length, names = term.value.shape[-1], {"x": term.value}
-        other = self.edge_values((length, self.pick([1, 3, 8])), self.pick(INTEGERS))
+        columns = min(self.pick([1, 3, 8]), MAX_SIZE // length)
+        other = self.edge_values((length, columns), self.pick(INTEGERS))
         self.lines.append(f"x = {term}")
         self.run_both(f"y = xp.asarray({other})", names)
         self.run_both(f"y = {self.pick(['x @ y', 'whole(x) @ whole(y)'])}", names)
-        if names["y"].size <= 1 << 19:
-            self.new("y.astype('int64')", names["y"].astype("int64"), [term])
+        self.new("y.astype('int64')", names["y"].astype("int64"), [term])
         self.lines.append("del x, y")
 
     @statement(4)

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from tests.programs.model import FAILED, INTEGERS, SHAPES, Model, Term, statement
+from tests.programs.model import FAILED, INTEGERS, MAX_SIZE, SHAPES, Model, Term, statement
 
 BINARY = ["add", "subtract", "multiply", "maximum"]
 
@@ -113,6 +113,8 @@ class Basics(Model):
     def matmul(self):
         a = self.array()
         b = self.operand(a)
+        if len(a.value) * len(b.value) > MAX_SIZE:
+            return
         if a.value.ndim == 2 == b.value.ndim and a.value.shape[1] == b.value.shape[1]:
             result = a.value @ b.value.T
             if result.dtype.kind == "i":

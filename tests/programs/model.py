@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 FAILED = "failed"
+#: Products and joins of large arrays would otherwise grow until they fill the memory.
+MAX_SIZE = 1 << 19
 INTEGERS = ["int32", "int64", "int16", "int8"]
 SHAPES = [(4, 6), (6, 6), (24,), (2, 3, 4)]
 
@@ -137,6 +139,8 @@ class Model:
         self.lines.append(f"v{self.count} = {code}")
 
     def new(self, code, value, inputs=(), fails=False, sparse=None):
+        if np.size(value) > MAX_SIZE:
+            return
         value = np.array(value, order="C")
         failed = fails or any(term.mark.failed for term in inputs)
         if sparse is None:
