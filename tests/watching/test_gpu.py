@@ -24,3 +24,11 @@ def test_a_monitor_gets_copies_on_the_host(gpu):  # noqa: F811
         assert round_trip(gpu) == [2, 4]
     assert seen["multiply"] == ([[1, 2], 2], [[2, 4]])
     assert seen["copy"] == ([[2, 4]], [[2, 4]])
+
+
+def test_a_monitor_sees_a_download_once_it_has_arrived(gpu):  # noqa: F811
+    x, on_host, seen = aa.asarray([3.0, 4.0], device=gpu), aa.zeros(2), Seen()
+    with aa.monitor(seen):  # A new array might hold the right values by chance.
+        aa.copyto(on_host, x)
+    on_host.wait_to_read().result()
+    assert [outputs for _, outputs in seen.values()] == [[[3, 4]]]

@@ -229,7 +229,9 @@ class Disk:
 
 def _run_inside(op: Operation, job: Transfer) -> object:
     context.inside.set((op,))
-    return tracing.timed(op.traces, None, job.run) if op.traces else job.run()
+    if not op.traces:
+        return job.run()
+    return tracing.shown(op.traces, partial(tracing.timed, op.traces, None, job.run))
 
 
 disk = Disk()

@@ -200,13 +200,16 @@ class Execution:
 
     def _observed(self, steps: Sequence[Job], run: Callable[[], Any]) -> Callable[[], Any]:
         """`run`, timed for observers and on the group's stream."""
-        group = self._group
+        group, is_shown = self._group, False
         if group.traces:
-            run = partial(tracing.timed, [step.trace for step in steps], group.stream, run)
+            traces = [step.trace for step in steps]
+            is_shown = bool(tracing.intruders(traces))
+            run = partial(tracing.timed, traces, group.stream, run)
         if self._launch is not None:
             self._launch.has_failed = False
-            run = partial(self._launch.run, run, settings.mode == "serial")
-        return run
+            # A download fills its array only when the launch finishes.
+            run = partial(self._launch.run, run, is_shown or settings.mode == "serial")
+        return partial(tracing.shown, traces, run) if is_shown else run
 
     def _fail(
         self,

@@ -174,9 +174,7 @@ def inline(
 
 def timed(traces: Sequence[Trace | None], stream: Stream | None, work: Callable[[], T]) -> T:
     """Call `work`, which runs what these trace as one."""
-    first = traces[0]
-    followers = first.followers if first is not None and first.is_solitary else ()
-    for follower in followers:
+    for follower in intruders(traces):
         follower.before()
     token = running.set(next((trace.span for trace in traces if trace is not None), None))
     start = perf_counter_ns()
@@ -191,13 +189,24 @@ def timed(traces: Sequence[Trace | None], stream: Stream | None, work: Callable[
                 span.start, span.end, span.on_stream = start, end, stream is not None
                 span.lane = _this_lane() if stream is None else (stream, stream.name)
                 span.stage = (position, len(traces)) if len(traces) > 1 else None
-    if followers:
-        token_of_opened = opened.set(())  # Or their own calls would be shown to them, without end.
-        try:
-            for follower in followers:
-                follower.after()
-        finally:
-            opened.reset(token_of_opened)
+    return result
+
+
+def intruders(traces: Sequence[Trace | None]) -> Sequence[Follower]:
+    """The followers that are called before and after the work."""
+    first = traces[0]
+    return first.followers if first is not None and first.is_solitary else ()
+
+
+def shown(traces: Sequence[Trace | None], work: Callable[[], T]) -> T:
+    """Call `work`, which includes `timed`, and then let its followers see the results."""
+    result = work()
+    token = opened.set(())  # Or their own calls would be shown to them, without end.
+    try:
+        for follower in intruders(traces):
+            follower.after()
+    finally:
+        opened.reset(token)
     return result
 
 
