@@ -4,6 +4,7 @@ import ast
 import asyncio
 import doctest
 import inspect
+import os
 import re
 import sys
 
@@ -56,6 +57,9 @@ async def run_example(example, namespace, capsys):
 
 @pytest.mark.parametrize("name", [k for k, v in DOCUMENTED.items() if ">>>" in (v.__doc__ or "")])
 def test_examples_run(name, capsys, monkeypatch, tmp_path):
+    if name == "aa.default_device" and not hasattr(os, "memfd_create"):
+        pytest.skip("its example needs cpu_shared")
+
     async def run_all():
         namespace = {"aa": aa, "np": np, "asyncio": asyncio}
         for example in doctest.DocTestParser().get_examples(DOCUMENTED[name].__doc__):

@@ -115,7 +115,10 @@ def offer_layers_to_onednn() -> None:
 
 def _load_shared() -> None:
     if not hasattr(os, "memfd_create"):
-        raise DeviceError("'cpu_shared' needs os.memfd_create, which only Linux has")
+        raise DeviceError(
+            "'cpu_shared' needs os.memfd_create, which this Python lacks. Only Linux has it, and "
+            "some builds for Linux, such as conda-forge's, leave it out."
+        )
     from aarray.backends.cpu import sharing  # multiprocessing is slow to import.
 
     sharing.register()
