@@ -8,6 +8,7 @@ import aarray as aa
 from aarray.backends.jit.lowering import KEY_BLOCK, QUERY_BLOCK
 from aarray.nn import attention, scaled_dot_product_attention as attend
 from tests.support import differences
+from tests.support.arrays import needs_prompt_frees
 from tests.support.native import natively, peak_bytes, surrounded, wide
 
 
@@ -150,8 +151,11 @@ def test_memory_is_linear_in_the_length(run, monkeypatch):
     assert peak_bytes(monkeypatch, lambda: run(x, x, x, is_causal=True)) < 1024**2
 
 
+@needs_prompt_frees
 def test_memory_of_the_backward_pass_is_too(monkeypatch):
     monkeypatch.setattr(attention, "MAX_SCORES", 1 << 16)
+    # These blocks are so short that a second worker runs many ahead while the first is preempted.
+    aa.configure(workers=1)
     x = aa.ones((2048, 2), "float32")
     x.attach_grad()
 
@@ -160,4 +164,4 @@ def test_memory_of_the_backward_pass_is_too(monkeypatch):
             total = attend(x, x, x, is_causal=True).sum()
         return aa.autograd.grad(total, [x])
 
-    assert peak_bytes(monkeypatch, gradient) < 2 * 2048**2
+    assert peak_bytes(monkeypatch, gradient) < 2048**2

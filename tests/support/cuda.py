@@ -49,6 +49,8 @@ def simulated(**machine):
         finally:
             with contextlib.suppress(Exception):  # `engine_settings` reports what never ends.
                 aa.wait_all().result(timeout=20)
+            # A hold that has ended may still be on a stream, whose waiter needs this machine.
+            until(lambda: not any(op.state is LAUNCHED for op in list(engine.backlog.operations)))
 
 
 @pytest.fixture

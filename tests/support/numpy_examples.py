@@ -218,6 +218,9 @@ def compare(name, examples):
                 spoilt |= stored | {*differing(ours.step("None"), expected, ignored)}
         if verdict != "agrees" or not source.startswith(("import ", "from ")):
             verdicts.append(Outcome(name, verdict, " ".join(detail.split())))
+    for value in (*theirs.variables.values(), *ours.variables.values()):
+        if isinstance(value, io.IOBase):  # Some examples leave a temporary file open.
+            value.close()
     return verdicts
 
 
