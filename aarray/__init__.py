@@ -1,6 +1,13 @@
 """Async-first arrays: write ordinary array code, and await the result.
 
-PYTEST_DONT_REWRITE: or pytest warns whenever a package with a plugin was imported before it.
+A call such as ``a @ b`` returns an `Array` at once, and its work runs on other threads, in an order
+that gives the sequential answer. ``await x`` waits for an array without blocking the event loop,
+and ``await x.numpy()`` gives its values. Most functions have NumPy's names and arguments.
+
+See `compile` for a function of many steps, `run` for other libraries' code, `serve.batched` for
+many clients, and `configure` for the settings.
+
+The marker PYTEST_DONT_REWRITE keeps pytest from warning when aarray was imported before it.
 """
 
 import importlib as _importlib

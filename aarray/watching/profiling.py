@@ -141,7 +141,8 @@ def _table(
 def profile(path: str | os.PathLike[str] | None = None) -> Profile:
     """A block that records the time and memory of what any task or thread submits during it.
 
-    Work runs inline and fuses as it otherwise would. The profile keeps no array alive, but grows
+    Work runs inline and fuses as it otherwise would, except that a compiled function is queued
+    step by step and each oneDNN layer runs by itself. The profile keeps no array alive, but grows
     with each operation. Printing it gives a table, with a row for each operator and each `label`.
 
     Parameters
