@@ -1,10 +1,13 @@
-"""Finalisers that run while their thread holds the engine's lock, as an inline kernel's does."""
+"""Finalisers that run while a thread holds the engine's lock, as an inline kernel's does."""
 
 import contextvars
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from aarray_engine import AarrayError, Var, configure, describe, push, ready, run_now, submit
+from aarray_engine.process import guard
 from tests.support.engine import Call, fail, nothing
 from tests.support.waiting import PATIENCE, occupy, until
 
@@ -47,6 +50,24 @@ def test_unreachable_work_is_dropped_after_the_lock(gate):
         assert "unwanted" in describe()
 
     under_the_lock(collect)
+    assert v.wait_to_read().result(PATIENCE) is None
+
+
+def test_a_finaliser_inside_another_lock_cannot_deadlock_with_the_engine(gate, monkeypatch):
+    monkeypatch.setattr(guard, "FINALISER_WAIT_SECONDS", 0.01)
+    v, allocator, inside = Var(), threading.Lock(), threading.Event()
+    occupy(gate, reads=[v])
+    tasks = [submit("unwanted", Call(fail), writes=[v], droppable=True)]
+
+    def free_memory():
+        inside.set()
+        assert allocator.acquire(timeout=PATIENCE)
+
+    with ThreadPoolExecutor(1) as pool, allocator:
+        freeing = pool.submit(under_the_lock, free_memory)
+        assert inside.wait(PATIENCE)
+        tasks.clear()
+    freeing.result()
     assert v.wait_to_read().result(PATIENCE) is None
 
 

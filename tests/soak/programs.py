@@ -119,7 +119,9 @@ class Round:
         thread.join(PATIENCE)
         if thread.is_alive():
             faulthandler.dump_traceback()
-            self.faults += [f"a hang: {aa.describe()}", *map(self.listing, list(self.running))]
+            self.faults += ["a hang", *map(self.listing, list(self.running))]
+            # On another thread, since what hangs may hold the engine's lock.
+            self._start(lambda: self.faults.append(aa.describe())).join(5)
 
     def _start(self, function, *arguments):
         def guarded():

@@ -31,7 +31,7 @@ class ReadSet(VarState):
         self.members = tuple(members)
         self.is_current = False
         self._guard = CopyOnWrite("a write to an array in use", lambda var: None, self)
-        when_collected(owner, guard.when_unlocked, lambda: guard.locked(ReadSet._leave, self))
+        when_collected(owner, guard.finalise, self._leave)
 
     def to_lock(self) -> Sequence[VarState]:
         """Callers hold the engine's lock, and keep it until they have joined these lines."""

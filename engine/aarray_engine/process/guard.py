@@ -9,11 +9,16 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
+from aarray_engine.process.interrupts import uninterrupted
+
 A = TypeVar("A")
 T = TypeVar("T")
+
+FINALISER_WAIT_SECONDS = 0.5
 
 # Re-entrant only so that a thread can ask whether it holds it: the garbage collector may run a
 # finaliser anywhere, also halfway through a change to the engine's state.
@@ -42,6 +47,26 @@ def when_unlocked(callback: Callable[[], object]) -> None:
         deferred.put(callback)
     elif not sys.is_finalizing():  # By then a thread may have been stopped with the lock held.
         callback()
+
+
+@uninterrupted
+def finalise(change: Callable[[], object], then: Callable[[], object] | None = None) -> None:
+    """For a finaliser: call `change` under the lock and `then` outside it, now or on the watcher.
+
+    The collector may have stopped this thread inside another lock, which the holder of ours needs
+    in order to free something. So this wait must end.
+    """
+    if sys.is_finalizing():
+        return
+    if is_locked_here() or not lock.acquire(timeout=FINALISER_WAIT_SECONDS):
+        deferred.put(partial(finalise, change, then))
+        return
+    try:
+        change()
+    finally:
+        lock.release()
+    if then is not None:
+        then()
 
 
 class _ThisThread(threading.local):

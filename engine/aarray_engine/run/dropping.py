@@ -15,8 +15,6 @@ from functools import partial
 from aarray_engine.order import lines
 from aarray_engine.order.operation import KERNEL, READY, WAIT, WAITING, Lease, Operation, VarState
 from aarray_engine.process import guard
-from aarray_engine.process.guard import lock
-from aarray_engine.process.interrupts import uninterrupted
 from aarray_engine.run import marks
 from aarray_engine.run.engine import engine
 
@@ -29,22 +27,19 @@ def hold_weakly(op: Operation, lease: Lease) -> None:
 def _lease_ended(op: Operation, _lease: object) -> None:
     try:
         if op.state in (WAITING, READY):
-            guard.when_unlocked(partial(_drop, op))
+            guard.finalise(partial(_drop, op), engine.wake_waiters)
     except KeyboardInterrupt:  # Python would ignore it here, so it is sent again.
         guard.deferred.put(_thread.interrupt_main)
 
 
-@uninterrupted
 def _drop(op: Operation) -> None:
-    with lock:
-        if op.state not in (WAITING, READY):
-            return
-        engine.backlog.totals["dropped"] += op.size if op.kind is KERNEL else 0
-        writes = op.writes
-        engine.end(op)
-        for var in writes:
-            _mark_in_turn(var)
-    engine.wake_waiters()
+    if op.state not in (WAITING, READY):
+        return
+    engine.backlog.totals["dropped"] += op.size if op.kind is KERNEL else 0
+    writes = op.writes
+    engine.end(op)
+    for var in writes:
+        _mark_in_turn(var)
 
 
 def _mark_in_turn(var: VarState) -> None:
