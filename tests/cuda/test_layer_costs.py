@@ -9,7 +9,7 @@ from aarray import nn
 from tests.cuda import standin
 from tests.support.cuda import ready
 
-pytestmark = pytest.mark.usefixtures("sim")
+pytestmark = pytest.mark.usefixtures("sim", "no_clock")
 HALVES = pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16], ids=["f16", "bf16"])
 
 

@@ -14,6 +14,9 @@ from tests.support.cuda import ready
 from tests.support.embeddings import reference
 from tests.support.llama import Tiny, prompt
 
+# A pause would end a group early, and so split a kernel in two.
+pytestmark = pytest.mark.usefixtures("no_clock")
+
 COMPILING = pytest.mark.parametrize("wrap", [lambda f: f, aa.compile], ids=["eager", "compiled"])
 
 
