@@ -71,6 +71,7 @@ def test_every_16_bit_value_is_widened_exactly(native_runs, dtype, rows, depth):
     weight = np.zeros((len(every), depth), dtype)
     weight[:, 1] = every
     w, x = aa.asarray(weight), aa.ones((rows, depth), "float32")
+    assert_array_equal(natively(native_runs, "product", lambda: w @ x[0]), every.astype(np.float32))
     found = natively(native_runs, "product", lambda: x @ w.T)
     assert_array_equal(found, np.tile(every.astype(np.float32), (rows, 1)))
 
