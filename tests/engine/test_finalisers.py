@@ -18,17 +18,21 @@ def under_the_lock(fn):
     outcome.wait_to_read().result()
 
 
-@pytest.mark.parametrize("mode", ["threaded", "serial"])
-def test_an_abandoned_hold_is_released_after_the_lock(mode):
-    configure(mode=mode)
-    v = Var()
-
+def suspended_in_a_hold(v):
     def holder():
         with v.read():
             yield
 
     generators = [holder()]
     contextvars.Context().run(next, generators[0])
+    return generators
+
+
+@pytest.mark.parametrize("mode", ["threaded", "serial"])
+def test_an_abandoned_hold_is_released_after_the_lock(mode):
+    configure(mode=mode)
+    v = Var()
+    generators = suspended_in_a_hold(v)
     writer = push(lambda: "written", writes=[v])
 
     def collect():
@@ -53,11 +57,9 @@ def test_unreachable_work_is_dropped_after_the_lock(gate):
     assert v.wait_to_read().result(PATIENCE) is None
 
 
-def test_a_finaliser_inside_another_lock_cannot_deadlock_with_the_engine(gate, monkeypatch):
-    monkeypatch.setattr(guard, "FINALISER_WAIT_SECONDS", 0.01)
-    v, allocator, inside = Var(), threading.Lock(), threading.Event()
-    occupy(gate, reads=[v])
-    tasks = [submit("unwanted", Call(fail), writes=[v], droppable=True)]
+def clear_inside_an_allocator(garbage):
+    """Meanwhile another thread, which has the engine's lock, waits for that allocator."""
+    allocator, inside = threading.Lock(), threading.Event()
 
     def free_memory():
         inside.set()
@@ -66,9 +68,33 @@ def test_a_finaliser_inside_another_lock_cannot_deadlock_with_the_engine(gate, m
     with ThreadPoolExecutor(1) as pool, allocator:
         freeing = pool.submit(under_the_lock, free_memory)
         assert inside.wait(PATIENCE)
-        tasks.clear()
+        garbage.clear()
     freeing.result()
+
+
+def test_a_finaliser_inside_another_lock_cannot_deadlock_with_the_engine(gate, monkeypatch):
+    monkeypatch.setattr(guard, "FINALISER_WAIT_SECONDS", 0.01)
+    v = Var()
+    occupy(gate, reads=[v])
+    clear_inside_an_allocator([submit("unwanted", Call(fail), writes=[v], droppable=True)])
     assert v.wait_to_read().result(PATIENCE) is None
+
+
+def test_an_abandoned_hold_inside_another_lock_cannot_deadlock_either(monkeypatch):
+    monkeypatch.setattr(guard, "FINALISER_WAIT_SECONDS", 0.01)
+    v = Var()
+    generators = suspended_in_a_hold(v)
+    writer = push(lambda: "written", writes=[v])
+    clear_inside_an_allocator(generators)
+    assert writer.result(PATIENCE) == "written"
+
+
+def test_an_ordinary_exit_waits_for_the_lock(monkeypatch):
+    """Or the code after the block could find its own hold still in force."""
+    monkeypatch.setattr(guard, "finalise", fail)
+    with Var().write():
+        assert "held:" in describe()
+    assert "held:" not in describe()
 
 
 def test_a_failure_is_logged_off_the_lock(caplog):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import types
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
@@ -121,8 +122,14 @@ class Hold(SureExit, Generic[T]):
                 launch = Launch(self._stream, op)
             with contextlib.suppress(Exception):  # The stream's waiter reports a failed device.
                 launch.run(lambda: None, waits=False)
-        # The collector may be closing an abandoned coroutine, from inside the engine.
-        guard.when_unlocked(partial(_release, op, failure, launch))
+        release = partial(_release, op, failure, launch)
+        # The collector may be closing an abandoned coroutine, inside the engine or an allocator.
+        if isinstance(error, GeneratorExit) or guard.is_locked_here() or sys.is_finalizing():
+            guard.finalise(release, engine.settle)
+        else:
+            with lock:
+                release()
+            engine.settle()
 
 
 def _admit(op: Operation) -> bool:
@@ -140,14 +147,12 @@ def _granted(op: Operation) -> Generator[Any, None, None]:
 
 
 def _release(op: Operation, failure: failures.Failure | None, launch: Launch | None) -> None:
-    with lock:
-        if op.state is DONE:  # Its loop closed, or the process forked.
-            return
-        if failure is not None:
-            engine.fail(op, failure, spoilt=True)
-        if launch is None:
-            engine.end(op)
-        else:
-            engine.backlog.detach_from_loop(op)
-            launching.leave_to_device(engine, launch)
-    engine.settle()
+    if op.state is DONE:  # Its loop closed, or the process forked.
+        return
+    if failure is not None:
+        engine.fail(op, failure, spoilt=True)
+    if launch is None:
+        engine.end(op)
+    else:
+        engine.backlog.detach_from_loop(op)
+        launching.leave_to_device(engine, launch)

@@ -1,7 +1,7 @@
 """The one lock around the engine's state, and a way round it for finalisers.
 
 The collector may run a finaliser while its own thread holds the lock. A hold's release or a drop is
-then left to the clock's thread, and a submission or wait raises `AarrayError`. A drop is also left
+then left to the watcher thread, and a submission or wait raises `AarrayError`. They are also left
 to it when another thread keeps the lock for long. See `finalise`.
 """
 
