@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Generator, Iterable
 from contextvars import copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -154,6 +155,10 @@ def _like(template: Chunk, kind: Any) -> Any:
     return chunk
 
 
+def _allocate(chunk: Chunk) -> None:
+    chunk.laid()
+
+
 class _Replay(submission.ArrayJob):
     __slots__ = ("arguments", "copies", "graph", "has_failed", "may_wait", "results", "values")
 
@@ -201,11 +206,14 @@ class _Replay(submission.ArrayJob):
 
     def stages(self) -> Generator[engine.Stage, None, None]:
         graph, outer = self.graph, fperrors.state()
+        inputs, has_ended = self.inputs(), False
+        for at in graph.written_inputs:
+            if inputs[at].buffer is None:  # It has failed. The plan is for arrays with memory.
+                yield (), partial(_allocate, inputs[at]), ()
         try:
             instance = graph.idle.pop()
         except IndexError:
             instance = _Instance(graph)
-        inputs, has_ended = self.inputs(), False
         instance.bind(inputs, self.arguments.offsets, self.values)
         try:
             for modes, plan in instance.plans():
@@ -275,9 +283,6 @@ class _Instance:
         return self._plans[key]
 
     def bind(self, chunks: list[Chunk], offsets: dict[Chunk, int], values: list[Any]) -> None:
-        for at in self._written:
-            if self._inputs[at][1] is not None:
-                chunks[at].data(None)  # One that has failed may have no memory yet.
         for (twin, start), chunk in zip(self._inputs, chunks, strict=True):
             buffer, offset = chunk.buffer, 0
             if start is not None:

@@ -145,6 +145,22 @@ def test_a_failure_in_a_compiled_call_spares_the_next(gpu):
     np.testing.assert_array_equal(values(pick(x, ready([2]))), VALUES[2:3] + 1)
 
 
+@pytest.mark.parametrize("device", ["cuda:0", "cuda:1"])
+def test_a_failed_argument_gets_its_memory_on_the_stream_that_writes_it(sim, mode, device):
+    @aa.compile
+    def overwrite(target, source):
+        target[...] = source + 1
+
+    x = ready(VALUES, device)
+    failed = x[ready([9, 9, 9, 9], device)] * 2  # It is skipped, so it has no memory.
+    with pytest.raises(IndexError):
+        values(failed)
+    overwrite(failed.T, x)
+    np.testing.assert_array_equal(values(failed), VALUES.T + 1)
+    streams = {call.stream for call in sim.calls if call.name == "alloc"}
+    assert all(stream.ptr and stream.device_id == int(device[-1]) for stream in streams)
+
+
 def test_each_call_of_a_compiled_function_draws_anew(gpu):
     noise = aa.compile(lambda x: x + aa.random.random(4, device=gpu))
     x = ready(VALUES[0])

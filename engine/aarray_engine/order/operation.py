@@ -144,7 +144,10 @@ class Job:
         raise NotImplementedError
 
     def stages(self) -> Generator[Stage, None, None]:
-        """Used in place of `run`. When it ends, it must have marked the job's own writes."""
+        """Used in place of `run`. When it ends, it must have marked the job's own writes.
+
+        Only a stage runs on the job's stream, so device memory is allocated by one with no steps.
+        """
         raise NotImplementedError
 
     def has_written(self) -> bool:

@@ -159,7 +159,12 @@ class Execution:
         work_left, since_pause = job.work, 0.0
         with closing(job.stages()) as stages:
             for stage, run, _ in stages:
-                if run is None or not self._run_together(stage, run):
+                if not stage and run is not None:
+                    if self._launch is None:
+                        run()
+                    else:
+                        self._launch.run(run, waits=False)
+                elif run is None or not self._run_together(stage, run):
                     for step in stage:
                         self._run_alone(step)
                 since_pause += (work := sum(map(_work, stage)))
