@@ -76,5 +76,7 @@ def band(shape: Shape, dtype: DType, view: View | None) -> tuple[range, View | N
     if low == high:
         return range(0), view
     row = math.prod(shape[1:]) * dtype.itemsize
-    rows = range(low // row, -(-high // row))
+    # A view of a wider dtype must stay aligned, or a GPU could not read it.
+    aligned = math.lcm(row, view.dtype.itemsize)
+    rows = range(low // aligned * aligned // row, -(-high // row))
     return rows, view._replace(offset=view.offset - rows.start * row)

@@ -116,6 +116,19 @@ def test_a_misaligned_view_fails_only_its_own_operation():
     assert values(raw[1:].copy().view(aa.float32)).tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+@pytest.mark.filterwarnings("ignore::aarray.StorageFallbackWarning")
+def test_an_aligned_view_of_a_sparse_array_may_start_in_any_row(stype):
+    dense = np.arange(36, dtype=np.int16).reshape(6, 6)  # Its odd rows start inside an int64.
+    x = aa.asarray(dense).tostype(stype)
+    wide, expected = x.reshape(-1).view(aa.int64), dense.reshape(-1).view(np.int64)
+    for start in range(len(expected)):
+        wide[start:] += 1
+        expected[start:] += 1
+        np.testing.assert_array_equal(values(wide[start:]), expected[start:])
+    np.testing.assert_array_equal(values(x), dense)
+
+
 @pytest.mark.parametrize("method", ["linear", "midpoint", "lower", "higher", "nearest"])
 def test_quantiles_keep_to_their_own_row(method):
     rows = np.array([[4, 1, 2, 8], [NAN] * 4, [0, NAN, 1, 2], [3, 5, 7, 6]])
