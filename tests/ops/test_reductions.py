@@ -134,6 +134,15 @@ def test_long_reductions_are_accurate_along_every_axis(case, dtype):
         np.testing.assert_allclose(got, expected, tolerance, err_msg=numpys.__name__)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(300, 1000), (64, 5000), (1200, 1000)])
+def test_sums_of_rows_are_accurate_in_a_layout_that_stores_columns(shape, dtype):
+    x = aa.full(shape, 101 / 255, dtype=dtype).to_layout("ba")
+    tolerance = np.finfo(dtype).eps * 16
+    np.testing.assert_allclose(x.mean(axis=1).numpy().result(), 101 / 255, tolerance)
+    np.testing.assert_allclose((x * 2).mean(axis=1).numpy().result(), 202 / 255, tolerance)
+
+
 def test_a_long_sum_that_casts_or_is_broadcast_is_accurate():
     tenth = np.float16(0.1)
     total = aa.full(1 << 24, tenth, dtype="float16").sum(dtype="float32")

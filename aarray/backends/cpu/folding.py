@@ -63,6 +63,8 @@ def fold_rows(how: str, rows: Buffer, out: Buffer) -> None:
     if how not in ("add", "mean"):
         getattr(np, how).reduce(rows, axis=-1, out=out, keepdims=True)
         return
+    if rows.strides[-1] != rows.itemsize:
+        rows = np.ascontiguousarray(rows)  # Across a layout's columns, einsum adds in sequence.
     total = _row_sums(rows)
     if not (finite := np.isfinite(total)).all():
         total = np.where(finite, total, rows.sum(axis=-1))  # Which reports the problem.
