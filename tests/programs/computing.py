@@ -91,6 +91,8 @@ class Basics(Model):
         if term.value.dtype.kind == "i":
             with contextlib.suppress(ValueError):  # Not every view has a contiguous last axis.
                 term = term.then(f".view({self.pick(INTEGERS)!r})")
+                if term.value.size > MAX_SIZE:
+                    return
                 # A GPU refuses a misaligned view, as tests/cuda/test_differences.py checks.
                 if term.value.flags.aligned or self.devices == ["cpu"]:
                     self.bind(term.code, term.value, term.mark)
