@@ -143,6 +143,18 @@ def test_sums_of_rows_are_accurate_in_a_layout_that_stores_columns(shape, dtype)
     np.testing.assert_allclose((x * 2).mean(axis=1).numpy().result(), 202 / 255, tolerance)
 
 
+@pytest.mark.parametrize("length", [32, 33, 127, 516])
+def test_sums_of_rows_in_a_layout_that_stores_columns_count_each_element_once(length):
+    host = np.random.default_rng(0).integers(1000, size=(5000, length)).astype("float32")
+    assert_matches(aa.asarray(host).to_layout("ba").sum(axis=1), host.sum(axis=1))
+
+
+def test_a_sum_of_rows_in_a_layout_that_stores_columns_reports_overflow():
+    x = aa.full((300, 1000), 1e38, dtype="float32").to_layout("ba")
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
+        x.sum(axis=1).numpy().result()
+
+
 def test_a_long_sum_that_casts_or_is_broadcast_is_accurate():
     tenth = np.float16(0.1)
     total = aa.full(1 << 24, tenth, dtype="float16").sum(dtype="float32")

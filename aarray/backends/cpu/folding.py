@@ -63,9 +63,8 @@ def fold_rows(how: str, rows: Buffer, out: Buffer) -> None:
     if how not in ("add", "mean"):
         getattr(np, how).reduce(rows, axis=-1, out=out, keepdims=True)
         return
-    if rows.strides[-1] != rows.itemsize:
-        rows = np.ascontiguousarray(rows)  # Across a layout's columns, einsum adds in sequence.
-    total = _row_sums(rows)
+    is_strided = rows.strides[-1] != rows.itemsize and rows.shape[-1] > _IN_SEQUENCE
+    total = _pairwise_sums(rows) if is_strided else _row_sums(rows)
     if not (finite := np.isfinite(total)).all():
         total = np.where(finite, total, rows.sum(axis=-1))  # Which reports the problem.
     np.divide(total, rows.shape[-1] if how == "mean" else 1, out=out[..., 0])
@@ -80,3 +79,15 @@ def _row_sums(rows: Buffer) -> Buffer:
         runs = rows[..., :whole].reshape(*rows.shape[:-1], -1, _RUN)
         total += np.einsum("...k->...", runs).sum(axis=-1)
     return total
+
+
+def _pairwise_sums(rows: Buffer) -> Buffer:
+    """For a layout that stores columns, which einsum and `add.reduce` would add in sequence."""
+    with np.errstate(all="ignore"):  # The caller reports what is not finite.
+        while (length := rows.shape[-1]) > 1:
+            half = length // 2
+            sums = rows[..., :half] + rows[..., -half:]
+            if length % 2:
+                sums[..., 0] += rows[..., half]
+            rows = sums
+    return rows[..., 0]
