@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.cuda import standin
+from tests.cuda import nvrtc, standin
 from tests.cuda.kernel_cases import REAL_DTYPES, signatures
 
 pytestmark = pytest.mark.cupy
@@ -88,14 +88,7 @@ def compiled(cupy, text):
         extern "C" __global__ void chain({", ".join(declared)}, long long size) {{
             CUPY_FOR(i, size) {{ {" ".join(bound)} {text.operation}; }}
         }}"""
-    options = core.assemble_cupy_compiler_options(codegen.OPTIONS)
-    nvrtc = cupy.cuda.nvrtc
-    program = nvrtc.createProgram(source, "chain.cu", (), ())
-    try:
-        nvrtc.compileProgram(program, [*options, "-ftz=true", "-arch=sm_80"])
-    except nvrtc.NVRTCError:
-        pytest.fail(nvrtc.getProgramLog(program))
-    return nvrtc.getCUBIN(program)
+    return nvrtc.cubin(source, codegen.OPTIONS)
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from tests.cuda import layer_cases, standin
+from tests.cuda import layer_cases, nvrtc, standin
 from tests.cuda.layer_cases import BF16, F16, F32, F64
 
 pytestmark = pytest.mark.cupy
@@ -25,9 +25,7 @@ def test_the_constants_are_cupys():
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)
-def test_every_hand_written_kernel_compiles(cupy, dtype):
-    from cupy._core import core
-
+def test_every_hand_written_kernel_compiles(dtype):
     from aarray.backends.cuda.layers import convolution, normalisation, pooling, products, templates
 
     if standin.kernels.COMPILER is None:
@@ -41,11 +39,5 @@ def test_every_hand_written_kernel_compiles(cupy, dtype):
         if isinstance(x, templates.Kernel)
     }
     assert {re.search(r"aarray_\w+", source)[0] for source in sources} == written
-    nvrtc, options = cupy.cuda.nvrtc, core.assemble_cupy_compiler_options(())
     for source in sources:
-        program = nvrtc.createProgram(source, "layer.cu", (), ())
-        try:
-            nvrtc.compileProgram(program, [*options, "-ftz=true", "-arch=sm_80"])
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program))
-        assert nvrtc.getCUBIN(program)
+        assert nvrtc.cubin(source)
